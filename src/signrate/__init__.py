@@ -1,0 +1,23 @@
+"""Does a perturbation screen reproduce, and which of its hits can be trusted?"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, which keeps `import signrate` and `signrate --help` instant.
+_MODULE_OF = {
+    "InputError": "errors",
+}
+
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'signrate' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"signrate.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Testing with internal negative controls (Gao and Zhao 2023)."""

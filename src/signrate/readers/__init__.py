@@ -1,0 +1,1 @@
+"""Files to AnnData and tables."""

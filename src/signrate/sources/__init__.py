@@ -1,0 +1,1 @@
+"""Public datasets: where each is downloaded from, and how it is read."""

@@ -1,0 +1,1 @@
+"""Statistics on arrays: rank sums, curves, intervals and certificates."""
