@@ -1,0 +1,116 @@
+"""Turn a caller's scores, votes and block labels into checked arrays."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from signrate.errors import listing
+
+_LABELLED = (pd.DataFrame, pd.Series)
+
+
+def as_floats(values: ArrayLike, name: str) -> np.ndarray:
+    """Return a vector or matrix of float32 or float64, copying only what is neither."""
+    if isinstance(values, _LABELLED):
+        table: Any = values
+        if table.to_numpy().dtype == object:
+            values = table.astype(object).where(table.notna(), np.nan)
+    elif np.ma.isMaskedArray(values):
+        masked: Any = values
+        values = masked.astype(np.result_type(masked.dtype, np.float32)).filled(np.nan)
+    elif hasattr(values, "toarray"):
+        raise ValueError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    array = np.asarray(values)
+    if array.dtype not in (np.float32, np.float64):
+        try:
+            array = array.astype(np.float32 if array.itemsize <= 2 else np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must hold numbers: {error}") from None
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} must be a vector or a matrix, not of shape {array.shape}")
+    if array.size == 0:
+        raise ValueError(f"{name} is empty: its shape is {array.shape}")
+    return array
+
+
+def aligned(values: Any, train: Any, name: str) -> Any:
+    """Put labelled values in the order of labelled training scores; leave the rest alone."""
+    if not (isinstance(values, _LABELLED) and isinstance(train, _LABELLED)):
+        return values
+    for axis, (own, wanted) in enumerate(zip(values.axes, train.axes, strict=False)):
+        if own.equals(wanted):
+            continue
+        side = ("row", "column")[axis]
+        repeated = [*own[own.duplicated()], *wanted[wanted.duplicated()]]
+        if repeated:
+            raise ValueError(f"cannot align {name}: {side} labels repeat: {listing(repeated)}")
+        unmatched = own.symmetric_difference(wanted, sort=False)
+        if len(unmatched):
+            raise ValueError(
+                f"{name} and the training data differ in their {side} labels: "
+                f"{listing(unmatched)}. Reindex {name} to count absent values as missing."
+            )
+        values = values.reindex(wanted, axis=axis)
+    return values
+
+
+def like_training(values: ArrayLike, train: ArrayLike, name: str) -> np.ndarray:
+    """Return `values` as floats with the labels and shape of `train`."""
+    array = as_floats(aligned(values, train, name), name)
+    if array.shape != np.shape(train):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but the training data has {np.shape(train)}"
+        )
+    return array
+
+
+def as_votes(values: ArrayLike, train: ArrayLike, name: str = "votes") -> np.ndarray:
+    """As `like_training`, for signs and mean signs."""
+    votes = like_training(values, train, name)
+    for extreme in np.fmin.reduce(votes, axis=None), np.fmax.reduce(votes, axis=None):
+        if abs(extreme) > 1:
+            raise ValueError(f"{name} must lie in [-1, 1], not {extreme}; take signs of scores")
+    return votes
+
+
+def as_thresholds(values: ArrayLike, *, signed: bool = False) -> np.ndarray:
+    """Return a new vector of thresholds, in the caller's order."""
+    thresholds = np.array(values, dtype=float, ndmin=1)
+    if thresholds.ndim != 1 or thresholds.size == 0 or np.isnan(thresholds).any():
+        raise ValueError(f"thresholds must be one or more numbers, not {values!r}")
+    if not signed and thresholds.min() < 0:
+        raise ValueError(f"thresholds cut absolute scores, so cannot be {thresholds.min()}")
+    return thresholds
+
+
+def block_codes(blocks: ArrayLike | None, train: ArrayLike) -> np.ndarray:
+    """Number each row's block from zero, in order of appearance.
+
+    Without labels each row of a matrix is a block, and a vector is a single row. With labels,
+    each entry of a vector is a row.
+    """
+    shape = np.shape(train)
+    if blocks is None:
+        return np.arange(shape[0] if len(shape) == 2 else 1)
+    if not pd.api.types.is_list_like(blocks) or getattr(blocks, "ndim", 1) != 1:
+        raise ValueError("blocks must be a sequence with one label per row")
+    codes, _ = pd.factorize(pd.Series(aligned(blocks, train, "blocks")))
+    if len(codes) != shape[0]:
+        raise ValueError(f"blocks has {len(codes):,} labels for {shape[0]:,} rows")
+    if codes.min() < 0:
+        raise ValueError(f"blocks has no label for row {np.argmin(codes)}")
+    return codes
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    """Refuse an option that is not among its choices."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {listing(choices)}, not {value!r}")
+
+
+def check_probability(name: str, value: float) -> None:
+    """Refuse a level that is not strictly between 0 and 1."""
+    if not 0 < value < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}")

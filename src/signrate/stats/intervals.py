@@ -1,0 +1,158 @@
+"""Confidence intervals for the RSR, from each block's agreements and discoveries."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from signrate.kernels import in_threads
+from signrate.stats.inputs import check_choice, check_probability
+from signrate.stats.product_bound import ProductBound
+from signrate.stats.tail_bounds import critical_deviation, variance_bound
+
+METHODS = ("product", "hoeffding")
+ALTERNATIVES = ("two-sided", "greater", "less")
+_BLOCKS_WORTH_THREADS = 10_000
+
+
+class Interval(NamedTuple):
+    """Confidence limits: two numbers, or two arrays with a value per threshold."""
+
+    low: Any
+    high: Any
+
+
+def rsr_interval(
+    agreements: ArrayLike,
+    discoveries: ArrayLike,
+    confidence_level: float = 0.95,
+    method: str = "product",
+    *,
+    alternative: str = "two-sided",
+    correlation: float | None = None,
+    divergence: float | None = None,
+    error_level: float | None = None,
+) -> Interval:
+    """Bound the RSR, ``E sum(agreements) / sum(discoveries)``, from independent blocks.
+
+    Parameters
+    ----------
+    agreements, discoveries
+        A value per block, with ``0 <= agreements <= discoveries``; fractions are allowed.
+        Matrices give an interval per row. With no discoveries the interval is [0, 1].
+    confidence_level
+        The least probability that the interval covers the RSR.
+    method
+        ``"product"``, or the paper's wider ``"hoeffding"``: ``RSP +- sqrt(log(1/d) / (2 xi))``
+        at one-sided error level d, where ``xi = sum(a)^2 / sum(a^2)``.
+    alternative
+        ``"two-sided"``; ``"greater"`` for a lower limit alone; ``"less"`` for an upper one.
+    correlation, divergence
+        Allow for dependent blocks: their greatest correlation (Theorem 2), or their chi-squared
+        divergence from independence (Theorem 3, minimised over s). Either replaces `method`.
+        Given both, the narrower interval is returned.
+    error_level
+        ``1 - confidence_level``, for levels such as 1e-50 that the subtraction would lose.
+
+    Examples
+    --------
+    >>> low, high = rsr_interval([1] * 95 + [0] * 5, [1] * 100)
+    >>> round(low, 4), round(high, 4)
+    (0.8684, 0.9888)
+    """
+    agreed, found = np.asarray(agreements, float), np.asarray(discoveries, float)
+    if agreed.shape != found.shape or agreed.ndim not in (1, 2):
+        raise ValueError(
+            "agreements and discoveries must be vectors or matrices of one shape, "
+            f"not {agreed.shape} and {found.shape}"
+        )
+    # Sums of fractional scores can overshoot by a rounding error.
+    wrong = ~((agreed >= 0) & (agreed <= found * (1 + 1e-6)) & np.isfinite(found))
+    if wrong.any():
+        raise ValueError(
+            f"agreements must lie between 0 and discoveries, but block {np.argwhere(wrong)[0, -1]} "
+            f"has {agreed[wrong][0]:g} of {found[wrong][0]:g}"
+        )
+    band = block_intervals(
+        np.atleast_2d(np.minimum(agreed, found)),
+        np.atleast_2d(found),
+        error_of(confidence_level, error_level),
+        method,
+        alternative,
+        correlation=correlation,
+        divergence=divergence,
+    )
+    return band if agreed.ndim == 2 else Interval(float(band.low[0]), float(band.high[0]))
+
+
+def error_of(confidence_level: float, error_level: float | None) -> float:
+    """Return the checked error level, however it was given."""
+    if error_level is not None:
+        check_probability("error_level", error_level)
+        return error_level
+    if confidence_level == 1:
+        raise ValueError("confidence_level rounds to 1; give error_level=1e-50 or the like")
+    check_probability("confidence_level", confidence_level)
+    return 1 - confidence_level
+
+
+def effective_blocks(discoveries: np.ndarray) -> np.ndarray:
+    """Return ``xi = sum(a)^2 / sum(a^2)`` along the last axis; zero with no discoveries."""
+    squares = np.einsum("...i,...i->...", discoveries, discoveries, dtype=float)
+    return discoveries.sum(axis=-1, dtype=float) ** 2 / np.where(squares > 0, squares, 1)
+
+
+def block_intervals(
+    agreements: np.ndarray,
+    discoveries: np.ndarray,
+    error: float,
+    method: str,
+    alternative: str,
+    *,
+    correlation: float | None = None,
+    divergence: float | None = None,
+) -> Interval:
+    """As `rsr_interval`, for matrices of counts that are known to be sound."""
+    check_choice("method", method, METHODS)
+    check_choice("alternative", alternative, ALTERNATIVES)
+    log_level = np.log(2 if alternative == "two-sided" else 1) - np.log(error)
+
+    def product_limits(row: int) -> tuple[float, float]:
+        if not discoveries[row].any():
+            return 0.0, 1.0
+        bound = ProductBound(discoveries[row], log_level)
+        return (
+            0.0 if alternative == "less" else bound.lower(agreements[row]),
+            1.0 if alternative == "greater" else bound.upper(agreements[row]),
+        )
+
+    if method == "product" and correlation is None and divergence is None:
+        threads = None if discoveries.shape[1] >= _BLOCKS_WORTH_THREADS else 1
+        limits = in_threads(product_limits, range(len(discoveries)), threads)
+        return Interval(*np.reshape(limits, (-1, 2)).T.copy())
+
+    xi = effective_blocks(discoveries)
+    some = xi > 0
+    rsp, margin = np.zeros(len(xi)), np.ones(len(xi))
+    rsp[some] = agreements.sum(axis=1, dtype=float)[some] / discoveries.sum(axis=1)[some]
+    margin[some] = _margin(xi[some], error, log_level, correlation, divergence)
+    return Interval(
+        np.zeros(len(xi)) if alternative == "less" else np.maximum(rsp - margin, 0),
+        np.ones(len(xi)) if alternative == "greater" else np.minimum(rsp + margin, 1),
+    )
+
+
+def _margin(
+    xi: np.ndarray,
+    error: float,
+    log_level: float,
+    correlation: float | None,
+    divergence: float | None,
+) -> np.ndarray:
+    margins = []
+    if correlation is not None:
+        # Chebyshev's inequality covers both tails at once, so the level is not halved.
+        margins.append(np.sqrt(variance_bound(xi, correlation) / error))
+    if divergence is not None:
+        margins.append(critical_deviation(log_level, divergence) / np.sqrt(xi))
+    return np.min(margins, axis=0) if margins else np.sqrt(log_level / (2 * xi))
