@@ -1,0 +1,42 @@
+"""Checks of the arguments that the RANC functions share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def as_vector(values: ArrayLike, name: str, *, allow_empty: bool = True) -> np.ndarray:
+    """Return `values` as a float vector without NaN. Infinities have a rank, so they may stay."""
+    vector = np.asarray(values, dtype=float)
+    if vector.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, not of shape {vector.shape}")
+    if not (len(vector) or allow_empty):
+        raise ValueError(f"{name} must hold at least one value")
+    missing = np.flatnonzero(np.isnan(vector))
+    if len(missing):
+        raise ValueError(
+            f"{name} must not hold NaN: found {len(missing):,}, the first at position {missing[0]}"
+        )
+    return vector
+
+
+def as_pvalues(p: ArrayLike) -> np.ndarray:
+    """Return `p` as a float vector within [0, 1]."""
+    vector = as_vector(p, "p")
+    outside = np.flatnonzero((vector < 0) | (vector > 1))
+    if len(outside):
+        raise ValueError(f"p must lie in [0, 1], but p[{outside[0]}] is {vector[outside[0]]}")
+    return vector
+
+
+def check_choice(value: str, name: str, choices: Sequence[str]) -> None:
+    """Refuse a `value` that is not among `choices`."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}; not {value!r}")
+
+
+def check_level(level: float) -> None:
+    """Refuse an error rate outside (0, 1)."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie strictly between 0 and 1, not {level}")

@@ -1,0 +1,107 @@
+"""Check the negative controls: two kinds that are both null should look alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from signrate.ranc.checks import as_vector
+
+_MOST_UNITS_TO_PERMUTE = 10_000
+_CELLS_PER_BATCH = 1 << 21
+
+
+@dataclass(frozen=True)
+class Falsification:
+    """The comparison of two kinds of negative control."""
+
+    statistic: float
+    """The Kolmogorov-Smirnov distance: the widest gap between the two distribution functions."""
+    pvalue: float
+    """Small if the kinds differ, so that at least one misrepresents the null."""
+    permutations: int
+    """How many were drawn; 0 if the large-sample distribution was used."""
+
+
+def falsification_test(
+    first: ArrayLike,
+    second: ArrayLike,
+    *,
+    first_plates: ArrayLike | None = None,
+    second_plates: ArrayLike | None = None,
+    permutations: int = 1999,
+    seed: int = 0,
+) -> Falsification:
+    """Compare two kinds of negative control by a Kolmogorov-Smirnov permutation test.
+
+    Whole units swap kinds within their plate, so differences between plates are not mistaken
+    for differences between kinds. With B permutations::
+
+        p = (1 + permutations whose distance is at least the observed one) / (1 + B)
+
+    Above 10,000 units on a single plate, Smirnov's limiting distribution is used instead.
+    A large p-value does not prove that the controls resemble the null tests.
+
+    Parameters
+    ----------
+    first, second
+        One summary for each independent unit (a guide, a well, a protein) of each kind.
+    first_plates, second_plates
+        Each unit's plate. By default all share one.
+    permutations, seed
+        How many random permutations to draw, and from which stream.
+
+    Examples
+    --------
+    >>> check = falsification_test(range(20), range(15, 35))
+    >>> check.statistic, check.pvalue
+    (0.75, 0.0005)
+    """
+    first = as_vector(first, "first", allow_empty=False)
+    second = as_vector(second, "second", allow_empty=False)
+    if permutations < 1:
+        raise ValueError(f"permutations must be at least 1, not {permutations}")
+    values = np.concatenate([first, second])
+    order = np.argsort(values, kind="stable")
+    plates = _plate_codes(first_plates, second_plates, len(first), len(second))[order]
+    last_of_ties = np.append(values[order][1:] != values[order][:-1], True)
+    # In units of 1 / (n1 n2) the gap is a whole number, so equal distances compare as equal.
+    steps = np.where(order < len(first), len(second), -len(first))
+    observed = _widest_gap(steps, last_of_ties)
+    pairs = len(first) * len(second)
+    distance = float(observed / pairs)
+
+    if len(values) > _MOST_UNITS_TO_PERMUTE and not plates.any():
+        from scipy.special import kolmogorov
+
+        return Falsification(
+            distance, float(kolmogorov(distance * (pairs / len(values)) ** 0.5)), 0
+        )
+
+    rng = np.random.default_rng(seed)
+    by_plate = np.split(np.argsort(plates, kind="stable"), np.cumsum(np.bincount(plates))[:-1])
+    batch, as_wide = max(1, _CELLS_PER_BATCH // len(values)), 0
+    for done in range(0, permutations, batch):
+        shuffled = np.tile(steps, (min(batch, permutations - done), 1))
+        for units in by_plate:
+            shuffled[:, units] = rng.permuted(shuffled[:, units], axis=1)
+        as_wide += int((_widest_gap(shuffled, last_of_ties) >= observed).sum())
+    return Falsification(distance, (1 + as_wide) / (1 + permutations), permutations)
+
+
+def _widest_gap(steps: np.ndarray, last_of_ties: np.ndarray) -> np.ndarray:
+    return np.abs(steps.cumsum(axis=-1)).max(axis=-1, where=last_of_ties, initial=0)
+
+
+def _plate_codes(
+    first: ArrayLike | None, second: ArrayLike | None, first_units: int, second_units: int
+) -> np.ndarray:
+    if first is None and second is None:
+        return np.zeros(first_units + second_units, dtype=int)
+    first, second = np.asarray(first), np.asarray(second)
+    if first.shape != (first_units,) or second.shape != (second_units,):
+        raise ValueError("first_plates and second_plates must both give one plate for each unit")
+    codes = np.unique(np.concatenate([first, second]).astype(str), return_inverse=True)[1]
+    if not np.isin(codes[:first_units], codes[first_units:]).any():
+        raise ValueError("no plate holds both kinds of control, so they cannot be compared")
+    return codes
