@@ -12,7 +12,7 @@ from signrate.stats.tail_bounds import critical_deviation, variance_bound
 
 METHODS = ("product", "hoeffding")
 ALTERNATIVES = ("two-sided", "greater", "less")
-_BLOCKS_WORTH_THREADS = 10_000
+_THREADED_BLOCKS = 10_000
 
 
 class Interval(NamedTuple):
@@ -112,34 +112,37 @@ def block_intervals(
     correlation: float | None = None,
     divergence: float | None = None,
 ) -> Interval:
-    """As `rsr_interval`, for matrices of counts that are known to be sound."""
+    """As `rsr_interval`, for matrices of counts that are known to be sound.
+
+    `agreements` may have a further leading axis, of outcomes for the same discoveries.
+    """
     check_choice("method", method, METHODS)
     check_choice("alternative", alternative, ALTERNATIVES)
     log_level = np.log(2 if alternative == "two-sided" else 1) - np.log(error)
+    low, high = np.zeros(agreements.shape[:-1]), np.ones(agreements.shape[:-1])
+    some = np.flatnonzero([found.any() for found in discoveries])
 
-    def product_limits(row: int) -> tuple[float, float]:
-        if not discoveries[row].any():
-            return 0.0, 1.0
+    def product_limits(row: int) -> None:
         bound = ProductBound(discoveries[row], log_level)
-        return (
-            0.0 if alternative == "less" else bound.lower(agreements[row]),
-            1.0 if alternative == "greater" else bound.upper(agreements[row]),
-        )
+        for outcome in np.ndindex(agreements.shape[:-2]):
+            at = (*outcome, row)
+            if alternative != "less":
+                low[at] = bound.lower(agreements[at])
+            if alternative != "greater":
+                high[at] = bound.upper(agreements[at])
 
     if method == "product" and correlation is None and divergence is None:
-        threads = None if discoveries.shape[1] >= _BLOCKS_WORTH_THREADS else 1
-        limits = in_threads(product_limits, range(len(discoveries)), threads)
-        return Interval(*np.reshape(limits, (-1, 2)).T.copy())
+        in_threads(product_limits, some, None if discoveries.shape[1] >= _THREADED_BLOCKS else 1)
+        return Interval(low, high)
 
-    xi = effective_blocks(discoveries)
-    some = xi > 0
-    rsp, margin = np.zeros(len(xi)), np.ones(len(xi))
-    rsp[some] = agreements.sum(axis=1, dtype=float)[some] / discoveries.sum(axis=1)[some]
-    margin[some] = _margin(xi[some], error, log_level, correlation, divergence)
-    return Interval(
-        np.zeros(len(xi)) if alternative == "less" else np.maximum(rsp - margin, 0),
-        np.ones(len(xi)) if alternative == "greater" else np.minimum(rsp + margin, 1),
-    )
+    rsp = agreements.sum(axis=-1, dtype=float)[..., some] / discoveries.sum(axis=1)[some]
+    xi = effective_blocks(discoveries)[some]
+    margin = _margin(xi, error, log_level, correlation, divergence)
+    if alternative != "less":
+        low[..., some] = np.maximum(rsp - margin, 0)
+    if alternative != "greater":
+        high[..., some] = np.minimum(rsp + margin, 1)
+    return Interval(low, high)
 
 
 def _margin(

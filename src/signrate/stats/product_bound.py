@@ -25,7 +25,8 @@ class ProductBound:
         sizes, repeats = self._sizes[self._used], repeats[self._used]
         self._total = float(sizes @ repeats)
         rates = _RATE_STEPS * np.sqrt(8 * log_level / (sizes**2 @ repeats))
-        self._rates = rates[rates * sizes[-1] <= _LARGEST_EXPONENT]
+        steepest = _LARGEST_EXPONENT / sizes[-1]
+        self._rates = np.append(min(rates[0], steepest), rates[1:][rates[1:] <= steepest])
         self._offsets = sizes / np.expm1(self._rates[:, None] * sizes)
 
         # The ceiling is reached by filling every block to one water level w, as
@@ -48,6 +49,11 @@ class ProductBound:
         """Return the upper limit: one minus the lower limit of the disagreements."""
         return 1 - self._limit(agreements, complement=True)
 
+    def excess(self, agreements: np.ndarray, mean: float) -> float:
+        """Return ``N_t - D_t(mean)``. Reaching `log_level` rejects this mean and all below it."""
+        k = self._rate_of_cell[np.searchsorted(_CELL_EDGES[1:-1], mean, side="right")]
+        return self._evidence(k, agreements, False) - float(self._ceiling(k, np.array(mean)))
+
     def _limit(self, agreements: np.ndarray, complement: bool) -> float:
         """Find the lowest cell of candidate means that its own rate cannot reject."""
         agreed = float(np.einsum("i->", agreements, dtype=float))
@@ -64,12 +70,15 @@ class ProductBound:
                 return min(max(_CELL_EDGES[cell], limits[k]), 1.0)
             exact[k] = limits[k] >= 0
             if exact[k]:
-                slopes = np.zeros(len(self._sizes))
-                slopes[self._used] = 1 / self._offsets[k]
-                evidence = _log_product(agreements, self._kinds, self._sizes, slopes, complement)
+                evidence = self._evidence(k, agreements, complement)
             else:
                 evidence = self._rates[k] * outcome
             limits[k] = self._mean(k, evidence - self._log_level)
+
+    def _evidence(self, k: int, agreements: np.ndarray, complement: bool) -> float:
+        slopes = np.zeros(len(self._sizes))
+        slopes[self._used] = 1 / self._offsets[k]
+        return _log_product(agreements, self._kinds, self._sizes, slopes, complement)
 
     def _ceiling(self, k: int, means: np.ndarray) -> np.ndarray:
         levels = np.interp(means, self._means[k], self._levels[k])
