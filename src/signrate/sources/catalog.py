@@ -1,0 +1,198 @@
+"""The built-in data sets: their files, addresses and checksums.
+
+Each has a module of the same name in this package, with a function
+``prepare(files, output, *, threads=1, published=True)``. This module imports only the standard
+library, because the workflow reads it at start-up.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    """A file to download, with addresses to try in order and a checksum such as ``md5:...``."""
+
+    name: str
+    urls: tuple[str, ...]
+    checksum: str | None = None
+    size: int | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """A published data set, and the memory and time to allow for preparing it."""
+
+    files: tuple[RemoteFile, ...]
+    kind: Literal["counts", "scores", "negative_controls"]
+    citation: str
+    memory_mb: int = 1000
+    minutes: int = 10
+
+
+def _at(folder: str, name: str, checksum: str | None, size: int | None) -> RemoteFile:
+    return RemoteFile(name, (f"{folder}/{name}",), checksum, size)
+
+
+_GITHUB = "https://raw.githubusercontent.com"
+_GEO = "https://ftp.ncbi.nlm.nih.gov/geo"
+_ZENODO = "https://zenodo.org/api/records"
+_LINCS = f"{_GEO}/series/GSE70nnn/GSE70138/suppl"
+_SCIPLEX = f"{_GEO}/samples/GSM4150nnn/GSM4150378/suppl"
+_BAYESIAN = "Bayesian_GSE70138_Level4_ZSPC_n335465x978.h5"
+
+_LINCS_TABLES = (
+    _at(
+        _LINCS,
+        "GSE70138_Broad_LINCS_inst_info_2017-03-06.txt.gz",
+        "sha512:bb162b68fbe94dde005246ba893ba7a43f3eb1f4930339ff137311fd18e05f52"
+        "a0c1a0c8c15708da4ccee88762fd5327a51a6a9301179300cf9a792739414ae0",
+        4_783_200,
+    ),
+    _at(
+        _LINCS,
+        "GSE70138_Broad_LINCS_gene_info_2017-03-06.txt.gz",
+        "sha512:b2df105ebf7a69799b23130d03b7da769bfd6ab83fd69cbb419c91c78ae069ae"
+        "3e5d474e09d36e3ac4271f3b7fc56b24caaf1ac5ece9554ea7738b15535dfefd",
+        216_692,
+    ),
+)
+
+SOURCES: dict[str, Source] = {
+    "papalexi2021": Source(
+        (
+            _at(
+                f"{_GITHUB}/Katsevich-Lab/sceptredata/ec722d5df90dfd34ace6cc9a5745ab6a5c2a6731/data",
+                "lowmoi_example_data.rda",
+                "sha256:e3f8ad09bb4b1d0deeeec2850a2d96f8f5062fef31a9ab1cc080e60560421b6a",
+                1_358_267,
+            ),
+            _at(
+                f"{_GITHUB}/Katsevich-Lab/sceptre/8da86f3304f3656a18d1ed1746465cd5745249de/data",
+                "covariate_data_frame_lowmoi.rda",
+                "sha256:5c1f7f5b4ef74150f1c13f42bbbdd1dc7dac981f55ee7c25f16bbbe1eaa7a88f",
+                291_016,
+            ),
+        ),
+        "counts",
+        "Papalexi E, et al. Nature Genetics 53, 322-331 (2021); the gene subset from sceptre.",
+    ),
+    "rohban2017": Source(
+        (
+            _at(
+                f"{_GITHUB}/carpenterlab/2017_rohban_elife"
+                "/ceea8aa83d2c82013f9fde0f3711822b39c1bd00/input/TA-OE-L1000-B1",
+                "TA.OE005_U2OS_72H_ZSPCQNORM_n1092x978.rds",
+                "sha256:0316efce1efe2812da242b5c74a3336d264e2d778ed48876ebb6d3420d847217",
+                3_409_513,
+            ),
+        ),
+        "scores",
+        "Rohban MH, et al. eLife 6, e24060 (2017).",
+    ),
+    "zhao2021": Source(
+        (
+            _at(
+                f"{_GITHUB}/const-ae/lemur/0e62bc1287b17deec678f7db435ec09098a475f2/data",
+                "glioblastoma_example_data.rda",
+                "sha256:4e56d9cff16fb6750dd0054a0f7f05a7429c612906dc610c8dd44cb3e60de37e",
+                2_701_955,
+            ),
+        ),
+        "counts",
+        "Zhao W, et al. Genome Medicine 13, 82 (2021); the subset from lemur.",
+    ),
+    "shuster2022": Source(
+        (
+            _at(
+                f"{_GITHUB}/ZijunGao"
+                "/A-constructive-approach-to-selective-risk-control-in-compound-decision-problems"
+                "/cf32a0f6691d75eec33b3b056ea318d2b042f3fa",
+                "protein.rds",
+                "sha256:67ce368b2605ad58aff61d84fa307adfe058ea664204a22dc41c9b6196feec73",
+                63_063,
+            ),
+        ),
+        "negative_controls",
+        "Shuster SA, et al. Neuron 110 (2022); labelled as in Gao Z, Zhao Q, arXiv:2303.01552.",
+    ),
+    "l1000": Source(
+        (
+            _at(
+                _LINCS,
+                "GSE70138_Broad_LINCS_Level4_ZSPCINF_mlr12k_n345976x12328_2017-03-06.gctx.gz",
+                "sha512:7a80c5b14ebc475aee23275b0a62e867785423f3f1ee41f5b505d77da6b9d22b"
+                "6bc2a52e1a86fda70845a59a958f8f4fdcbb6c64a860ba33fb09d1e75adccf3f",
+                14_014_337_664,
+            ),
+            *_LINCS_TABLES,
+        ),
+        "scores",
+        "Subramanian A, et al. Cell 171, 1437-1452 (2017); GEO GSE70138.",
+        memory_mb=4000,
+        minutes=60,
+    ),
+    "l1000_bayesian": Source(
+        (
+            RemoteFile(
+                _BAYESIAN,
+                (
+                    f"{_ZENODO}/5559183/files/{_BAYESIAN}/content",
+                    f"http://callisto.astro.columbia.edu/files/L1000/{_BAYESIAN}",
+                ),
+            ),
+            *_LINCS_TABLES,
+        ),
+        "scores",
+        "Qiu Y, et al. Bioinformatics 36, 2787-2795 (2020); Zenodo 5559183.",
+        memory_mb=4000,
+        minutes=30,
+    ),
+    "sciplex3": Source(
+        (
+            _at(
+                _SCIPLEX,
+                "GSM4150378_sciPlex3_A549_MCF7_K562_screen_UMI.count.matrix.gz",
+                "sha256:7d632716aa6ed0fc1780996003d0abc440ff78340609bceaaa4c8ade9345d00a",
+                3_096_224_606,
+            ),
+            _at(
+                _SCIPLEX,
+                "GSM4150378_sciPlex3_A549_MCF7_K562_screen_gene.annotations.txt.gz",
+                "sha256:fbe43028cfb75dc5ebf383cbbbb100da6b51e7be8e2e74f6354f7c59b9fda7c2",
+                806_168,
+            ),
+            _at(
+                _SCIPLEX,
+                "GSM4150378_sciPlex3_pData.txt.gz",
+                "sha256:860ba5c21846e2cfe97c39c805895982ef9db4b108cdf8b841a4a91be65024c2",
+                84_673_357,
+            ),
+        ),
+        "counts",
+        "Srivatsan SR, et al. Science 367, 45-51 (2020); GEO GSE139944.",
+        memory_mb=4000,
+        minutes=60,
+    ),
+    "shifrut2018": Source(
+        (_at(f"{_GEO}/series/GSE119nnn/GSE119450/suppl", "GSE119450_RAW.tar", None, None),),
+        "counts",
+        "Shifrut E, et al. Cell 175, 1958-1971 (2018); GEO GSE119450.",
+        memory_mb=4000,
+        minutes=20,
+    ),
+    "schmidt2022": Source(
+        (
+            RemoteFile(
+                "CRISPRa-Perturb-seq.zip",
+                (f"{_ZENODO}/5784651/files/CRISPRa-Perturb-seq.zip/content",),
+                "md5:7e8b8f2c12360272a52dd176801093e4",
+                3_055_676_205,
+            ),
+        ),
+        "counts",
+        "Schmidt R, et al. Science 375, eabj4008 (2022); Zenodo 5784651.",
+        memory_mb=4000,
+        minutes=30,
+    ),
+}
