@@ -9,6 +9,7 @@ from signrate.ranc.checks import as_vector
 
 _MOST_UNITS_TO_PERMUTE = 10_000
 _CELLS_PER_BATCH = 1 << 21
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,9 @@ def falsification_test(
 ) -> Falsification:
     """Compare two kinds of negative control by a Kolmogorov-Smirnov permutation test.
 
-    Whole units swap kinds within their plate, so differences between plates are not mistaken
-    for differences between kinds. With B permutations::
+    The gap between the kinds' distribution functions is averaged over plates, with weights
+    n1 n2 / (n1 + n2), and whole units swap kinds within their plate. Differences between plates
+    are therefore not mistaken for differences between kinds. With B permutations::
 
         p = (1 + permutations whose distance is at least the observed one) / (1 + B)
 
@@ -54,7 +56,7 @@ def falsification_test(
     Examples
     --------
     >>> check = falsification_test(range(20), range(15, 35))
-    >>> check.statistic, check.pvalue
+    >>> round(check.statistic, 6), check.pvalue
     (0.75, 0.0005)
     """
     first = as_vector(first, "first", allow_empty=False)
@@ -65,18 +67,17 @@ def falsification_test(
     order = np.argsort(values, kind="stable")
     plates = _plate_codes(first_plates, second_plates, len(first), len(second))[order]
     last_of_ties = np.append(values[order][1:] != values[order][:-1], True)
-    # In units of 1 / (n1 n2) the gap is a whole number, so equal distances compare as equal.
-    steps = np.where(order < len(first), len(second), -len(first))
-    observed = _widest_gap(steps, last_of_ties)
-    pairs = len(first) * len(second)
-    distance = float(observed / pairs)
+    is_first = order < len(first)
+    # Centring within plates keeps an uneven layout from masking a difference.
+    steps = is_first - (np.bincount(plates, is_first) / np.bincount(plates))[plates]
+    effective_size = float(steps[is_first].sum())
+    steps /= effective_size
+    distance = float(_widest_gap(steps, last_of_ties))
 
     if len(values) > _MOST_UNITS_TO_PERMUTE and not plates.any():
         from scipy.special import kolmogorov
 
-        return Falsification(
-            distance, float(kolmogorov(distance * (pairs / len(values)) ** 0.5)), 0
-        )
+        return Falsification(distance, float(kolmogorov(distance * effective_size**0.5)), 0)
 
     rng = np.random.default_rng(seed)
     by_plate = np.split(np.argsort(plates, kind="stable"), np.cumsum(np.bincount(plates))[:-1])
@@ -85,7 +86,7 @@ def falsification_test(
         shuffled = np.tile(steps, (min(batch, permutations - done), 1))
         for units in by_plate:
             shuffled[:, units] = rng.permuted(shuffled[:, units], axis=1)
-        as_wide += int((_widest_gap(shuffled, last_of_ties) >= observed).sum())
+        as_wide += int((_widest_gap(shuffled, last_of_ties) >= distance - _ROUNDING).sum())
     return Falsification(distance, (1 + as_wide) / (1 + permutations), permutations)
 
 
