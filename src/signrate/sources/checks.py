@@ -1,0 +1,121 @@
+"""Open downloads, and name the cause when one is not what its reader expects."""
+
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+from isal import isal_zlib
+from tqdm import tqdm
+
+from signrate.errors import InputError, listing
+
+_DAMAGE = (
+    EOFError,
+    KeyError,
+    OSError,
+    ValueError,
+    isal_zlib.error,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Report a library's complaint about a file's content as an `InputError` that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        if getattr(error, "errno", None):  # A full disk, say, is not the file's fault.
+            raise
+        raise InputError(f"{name} is damaged or has an unexpected layout: {error}") from error
+
+
+def expect(name: object, found: Mapping[str, Any], published: Mapping[str, Any]) -> None:
+    """Require each fact that was found to have its published value."""
+    wrong = [
+        f"{fact} is {value}, not {published[fact]}"
+        for fact, value in found.items()
+        if value != published[fact]
+    ]
+    if wrong:
+        raise InputError(f"{name} is not the published file: {'; '.join(wrong)}.")
+
+
+def unique(name: object, ids: Any, what: str) -> pd.Index:
+    """Return `ids` as an index, refusing repeats."""
+    index = pd.Index(ids).rename(None)
+    if not index.is_unique:
+        raise InputError(
+            f"{name} repeats the {what} {listing(index[index.duplicated()].unique())}."
+        )
+    return index
+
+
+def positions(name: object, known: Any, wanted: Any, what: str) -> Any:
+    """Find each of the `wanted` ids among the `known` ids of a file."""
+    found = unique(name, known, what).get_indexer(wanted)
+    if (found < 0).any():
+        raise InputError(f"{name} lacks the {what} {listing(pd.Index(wanted)[found < 0])}.")
+    return found
+
+
+def read_columns(
+    path: Path,
+    types: Mapping[str, str],
+    *,
+    separator: str = "\t",
+    missing: tuple[str, ...] = (),
+    row_names: bool = False,
+) -> pd.DataFrame:
+    """Read some columns of a gzipped table, given their Arrow types.
+
+    With `row_names`, each row starts with a field that the header omits, as R writes it.
+    """
+    import pyarrow as pa
+    from isal import igzip
+    from pyarrow import csv
+
+    with reading(path):
+        with igzip.open(path, "rt", encoding="utf-8") as text:
+            header = [name.strip('"') for name in text.readline().rstrip("\n").split(separator)]
+        if absent := [name for name in types if name not in header]:
+            raise InputError(f"{path} lacks the columns {listing(absent)}.")
+        with pa.input_stream(path, compression="gzip") as stream:
+            table = csv.read_csv(
+                stream,
+                csv.ReadOptions(
+                    column_names=[""] * row_names + header, skip_rows=1, use_threads=False
+                ),
+                csv.ParseOptions(delimiter=separator),
+                csv.ConvertOptions(
+                    column_types=dict(types),
+                    include_columns=list(types),
+                    null_values=list(missing),
+                    strings_can_be_null=True,
+                ),
+            )
+    return table.to_pandas()
+
+
+def progress(label: str, total: int | None, unit: str = "B") -> tqdm:
+    """A progress bar that stays hidden for short steps."""
+    return tqdm(desc=label, total=total, unit=unit, unit_scale=True, delay=2, mininterval=1)
+
+
+def unpack(stream: IO[bytes], target: Path, size: int | None = None) -> Path:
+    """Copy an archive's member to disk, since HDF5 needs random access."""
+    from tqdm.utils import CallbackIOWrapper
+
+    with target.open("wb") as file, progress(f"Unpacking {target.name}", size) as bar:
+        shutil.copyfileobj(stream, CallbackIOWrapper(bar.update, file, "write"), 1 << 22)
+    return target

@@ -1,0 +1,94 @@
+"""L1000 phase II, level 4 (Subramanian et al. 2017, GEO GSE70138): z-scores of drug wells."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from isal import igzip
+
+from signrate.errors import InputError, listing
+from signrate.sources.checks import expect, positions, reading, unpack
+from signrate.sources.l1000_design import (
+    CELL_LINES,
+    DOSE_TOLERANCE,
+    REPLICATES,
+    WELLS,
+    read_design,
+)
+from signrate.sources.store import storing
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+SCORES = "GSE70138_Broad_LINCS_Level4_ZSPCINF_mlr12k_n345976x12328_2017-03-06.gctx.gz"
+SPOT_VALUES = {
+    ("REP.A001_A375_24H_X1_B22:A03", "780"): 14.8204,
+    ("REP.A001_A375_24H_X1_B22:A04", "7849"): 4.3134,
+}
+
+
+def prepare(
+    files: Mapping[str, Path],
+    output: Path,
+    *,
+    threads: int = 1,
+    published: bool = True,
+    cell_lines: Sequence[str] = CELL_LINES,
+    replicates: Sequence[str] = REPLICATES,
+    complete_only: bool = True,
+    dose_tolerance: float = DOSE_TOLERANCE,
+) -> None:
+    """Write the landmark genes' z-scores for the wells that had a drug for 24 hours.
+
+    Parameters
+    ----------
+    files
+        The local path of each download, by its real name.
+    output
+        The h5ad to write. The matrix, about 17 GB, is unpacked beside it for the time being.
+    threads
+        Accepted like every source's; this one uses a single thread.
+    published
+        Require the sizes and spot values known of the real files. If false, the output is
+        marked simulated.
+    cell_lines
+        The cell lines to keep.
+    replicates
+        The replicates to keep, as named in the plate ids.
+    complete_only
+        Keep a drug, dose and cell line only if it has a well in each of `replicates`.
+    dose_tolerance
+        Doses within this fraction of a commoner one count as that one.
+    """
+    from signrate.readers.gct import read_gctx
+
+    design = read_design(
+        files,
+        published=published,
+        cell_lines=cell_lines,
+        replicates=replicates,
+        complete_only=complete_only,
+        dose_tolerance=dose_tolerance,
+    )
+    path = files[SCORES]
+    with storing(output) as store:
+        with reading(path), igzip.open(path) as stream:
+            unpacked = unpack(stream, store.scratch / SCORES.removesuffix(".gz"))
+        scores = read_gctx(unpacked, genes=design.var.index)
+        unpacked.unlink()
+        if len(strangers := scores.obs_names.symmetric_difference(design.all_wells)):
+            raise InputError(f"Only one of {path} and {WELLS} has the wells {listing(strangers)}.")
+        if published:
+            _check_spot_values(path, scores)
+        store.write("X", scores.X[scores.obs_names.get_indexer(design.obs.index)])
+        store.annotate(design.obs, design.var, design.facts, published=published)
+
+
+def _check_spot_values(path: Path, scores: "AnnData") -> None:
+    """Values printed from the real file show that both axes are labelled rightly."""
+    for (well, gene), published in SPOT_VALUES.items():
+        (row,) = positions(path, scores.obs_names, [well], "well")
+        (column,) = positions(path, scores.var_names, [gene], "gene")
+        # Three decimals allow for the rounding in print.
+        fact = f"gene {gene} in {well}"
+        expect(path, {fact: round(float(scores.X[row, column]), 3)}, {fact: round(published, 3)})

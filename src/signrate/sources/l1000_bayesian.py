@@ -1,0 +1,103 @@
+"""The Bayesian reanalysis of L1000 phase II, level 4 (Qiu et al. 2020)."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from signrate.errors import InputError, listing
+from signrate.sources.checks import expect, positions, progress, reading, unique
+from signrate.sources.l1000_design import (
+    CELL_LINES,
+    DOSE_TOLERANCE,
+    REPLICATES,
+    WELLS,
+    Design,
+    read_design,
+)
+from signrate.sources.store import storing
+
+SCORES = "Bayesian_GSE70138_Level4_ZSPC_n335465x978.h5"
+PUBLISHED = {"scored_wells": 335_465, "scored_genes": 978}
+
+_BLOCK_WELLS = 8192
+# Below this share of known ids, a naming mismatch would pass for discarded wells.
+_LEAST_MATCHED = 0.9
+
+
+def prepare(
+    files: Mapping[str, Path],
+    output: Path,
+    *,
+    threads: int = 1,
+    published: bool = True,
+    cell_lines: Sequence[str] = CELL_LINES,
+    replicates: Sequence[str] = REPLICATES,
+    complete_only: bool = True,
+    dose_tolerance: float = DOSE_TOLERANCE,
+) -> None:
+    """Write the reanalysed z-scores, with NaN for the wells that the reanalysis discarded.
+
+    The parameters are those of `l1000.prepare`. Given the same options, the two files have the
+    same rows and genes in the same order. GEO's two tables are needed, but not its matrix.
+    """
+    design = read_design(
+        files,
+        published=published,
+        cell_lines=cell_lines,
+        replicates=replicates,
+        complete_only=complete_only,
+        dose_tolerance=dose_tolerance,
+    )
+    path = files[SCORES]
+    with reading(path), h5py.File(path, "r", locking=False) as file:
+        wells = _well_ids(path, _text(file["colid"]), design.all_wells)
+        symbols = _text(file["rowid"])
+        facts = {"scored_wells": len(wells), "scored_genes": len(symbols)}
+        if published:
+            expect(path, facts, PUBLISHED)
+        scores = _gather(path, file["data"], wells, symbols, design)
+    facts["unknown_wells"] = int((~wells.isin(design.all_wells)).sum())
+    facts["discarded_wells"] = int(np.isnan(scores).all(axis=1).sum())
+    with storing(output) as store:
+        store.write("X", scores)
+        store.annotate(design.obs, design.var, design.facts | facts, published=published)
+
+
+def _text(dataset: h5py.Dataset) -> pd.Index:
+    return pd.Index(np.ravel(dataset.asstr()[()])).str.strip()
+
+
+def _well_ids(path: Path, ids: pd.Index, known: pd.Index) -> pd.Index:
+    """Spell the ids as GEO does: the authors' pipeline may put "_" for ":" before the well."""
+    wells = unique(path, ids.str.replace(r"_([A-P]\d\d)$", r":\1", regex=True), "wells")
+    matched = wells.isin(known)
+    if matched.sum() < _LEAST_MATCHED * len(wells):
+        raise InputError(
+            f"Only {matched.sum():,} of the {len(wells):,} wells in {path} are in {WELLS}, whose "
+            f"ids look like {known[0]!r}. Unknown: {listing(ids[~matched], limit=3)}."
+        )
+    return wells
+
+
+def _gather(
+    path: Path, data: h5py.Dataset, wells: pd.Index, symbols: pd.Index, design: Design
+) -> np.ndarray:
+    """Place each well's scores in its row of the design, whichever way the matrix is stored."""
+    shape = (len(wells), len(symbols))
+    if data.shape not in (shape, shape[::-1]):
+        raise InputError(f"{path} has ids for {shape} wells and genes, but data of {data.shape}.")
+    columns = positions(path, symbols, design.var["symbol"], "genes")
+    rows = design.obs.index.get_indexer(wells)
+    scores = np.full((len(design.obs), len(columns)), np.nan, np.float32)
+    with progress("Reading scores", len(wells), " wells") as bar:
+        for start in range(0, len(wells), _BLOCK_WELLS):
+            span = slice(start, start + _BLOCK_WELLS)
+            block = data[span] if data.shape == shape else data[:, span].T
+            wanted = rows[span] >= 0
+            values = block[wanted].take(columns, axis=1)
+            scores[rows[span][wanted]] = np.where(np.isfinite(values), values, np.nan)
+            bar.update(len(block))
+    return scores
