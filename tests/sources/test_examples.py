@@ -8,7 +8,7 @@ from scipy import sparse
 
 from signrate.errors import InputError
 from signrate.sources.catalog import SOURCES
-from signrate.sources.r_files import expect, read_r
+from signrate.sources.r_files import read_r
 
 
 def prepare(name, mirror, output):
@@ -52,5 +52,3 @@ def test_another_file_is_refused_by_name(tmp_path):
     path.write_text("Not found")
     with pytest.raises(InputError, match=r"protein\.rds: this is not the expected R file"):
         read_r(path)
-    with pytest.raises(InputError, match=r"the shape is \(1, 2\), but the published"):
-        expect(path, "the shape", (1, 2), (3, 4))

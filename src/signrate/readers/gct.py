@@ -1,6 +1,7 @@
 """Read the Connectivity Map's GCT (text) and GCTX (HDF5) matrices, as wells x genes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import anndata as ad
@@ -34,28 +35,28 @@ def read_gctx(path: str | Path, *, genes: Iterable[object] | None = None) -> ad.
         Wells x genes, with ids as text and the embedded annotations in ``obs`` and ``var``.
         Annotations of -666 are missing.
     """
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            for name in ("0/DATA/0/matrix", "0/META/COL/id", "0/META/ROW/id"):
-                if name not in file:
-                    raise InputError(f"{path}: this is not a GCTX file, as it lacks /{name}.")
-            matrix = file["0/DATA/0/matrix"]
-            obs = _stored_annotations(path, file["0/META/COL"], "well")
-            var = _stored_annotations(path, file["0/META/ROW"], "gene")
-            if matrix.shape != (len(obs), len(var)):
-                raise InputError(
-                    f"{path}: the matrix has shape {matrix.shape}, but there are ids for "
-                    f"{len(obs):,} wells and {len(var):,} genes."
-                )
-            if genes is None:
-                return ad.AnnData(matrix[()], obs, var)
-            wanted = pd.Index([str(gene) for gene in genes])
-            kept = var.index.get_indexer(wanted)
-            if (kept < 0).any():
-                raise InputError(f"{path}: there are no genes {listing(wanted[kept < 0])}.")
-            return ad.AnnData(_read_columns(matrix, kept), obs, var.iloc[kept].copy())
-    except OSError as error:
-        raise InputError(f"{path}: the file cannot be read as GCTX: {error}") from None
+    with _open_gctx(path) as file:
+        matrix = file["0/DATA/0/matrix"]
+        obs = _stored_annotations(path, file["0/META/COL"], "well")
+        var = _stored_annotations(path, file["0/META/ROW"], "gene")
+        if matrix.shape != (len(obs), len(var)):
+            raise InputError(
+                f"{path}: the matrix has shape {matrix.shape}, but there are ids for "
+                f"{len(obs):,} wells and {len(var):,} genes."
+            )
+        if genes is None:
+            return ad.AnnData(matrix[()], obs, var)
+        wanted = pd.Index([str(gene) for gene in genes])
+        kept = var.index.get_indexer(wanted)
+        if (kept < 0).any():
+            raise InputError(f"{path}: there are no genes {listing(wanted[kept < 0])}.")
+        return ad.AnnData(_read_columns(matrix, kept), obs, var.iloc[kept].copy())
+
+
+def gctx_genes(path: str | Path) -> pd.DataFrame:
+    """Read only the gene ids and annotations of a GCTX file."""
+    with _open_gctx(path) as file:
+        return _stored_annotations(path, file["0/META/ROW"], "gene")
 
 
 def read_gct(path: str | Path) -> ad.AnnData:
@@ -67,6 +68,20 @@ def read_gct(path: str | Path) -> ad.AnnData:
             return _parse_gct(path, rows)
     except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
         raise InputError(f"{path}: the file cannot be read as UTF-8 text: {error}") from None
+
+
+@contextmanager
+def _open_gctx(path: str | Path) -> Iterator[h5py.File]:
+    if str(path).endswith(".gz"):
+        raise InputError(f"{path}: unpack the file first, as HDF5 cannot be read through gzip.")
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            for name in ("0/DATA/0/matrix", "0/META/COL/id", "0/META/ROW/id"):
+                if name not in file:
+                    raise InputError(f"{path}: this is not a GCTX file, as it lacks /{name}.")
+            yield file
+    except OSError as error:
+        raise InputError(f"{path}: the file cannot be read as GCTX: {error}") from None
 
 
 def _read_columns(matrix: h5py.Dataset, kept: np.ndarray) -> np.ndarray:
@@ -95,7 +110,8 @@ def _parse_gct(path: str | Path, numbered: Iterable[tuple[int, list[str]]]) -> a
     if extent(header) != width:
         raise InputError(f"{path}: the header has {extent(header)} cells; the sizes need {width}.")
 
-    wells, genes, values = {}, [], []
+    genes: list[list[str]] = []
+    wells, values = {}, []
     filler = None
     for position, (number, row) in enumerate(rows):
         if len(row) < width or extent(row) > width:

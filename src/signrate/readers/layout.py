@@ -61,7 +61,8 @@ def find_header(rows: Rows, wanted: Sequence[str]) -> int:
     # A title can be nearly as wide as the table; the header is then the next row without numbers.
     first, *rest = wide
     if rest and extent(rows[first]) < usual and not _numbers(rows[rest[0]]):
-        return rest[0] if all(_numbers(rows[n]) for n in rest[1:]) and rest[1:] else first
+        numeric = [_numbers(rows[n]) for n in rest[1:]]
+        return rest[0] if sum(numeric) > len(numeric) / 2 else first
     return first
 
 
@@ -74,7 +75,7 @@ def column_names(header: Sequence[str], body: Rows) -> list[str]:
     """Name every column. R leaves the name of the first one out; it becomes the empty name."""
     names = [name.strip() for name in header]
     width = usual_width(body)
-    if width == len(names) + 1 and any(extent(row) == width for row in body):
+    if width == len(names) + 1 and any(extent(row) == extent(names) + 1 for row in body):
         return ["", *names]
     return names + [""] * (width - len(names))
 

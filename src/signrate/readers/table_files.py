@@ -38,7 +38,8 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.Da
         with CalamineWorkbook.from_path(path) as book:
             known = book.sheet_names
             names = [n for n in known if sheet is None or layout.folded(n) == layout.folded(sheet)]
-            sheets = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
+            opened = {n: book.get_sheet_by_name(n, load_merged_cells=False) for n in names}
+            sheets = {n: cells.to_python(skip_empty_area=False) for n, cells in opened.items()}
     except CalamineError as error:
         raise InputError(f"{path}: this is not a readable workbook: {error}") from None
     if not names:
@@ -56,8 +57,8 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.Da
     )
 
 
-def _as_text(row: Sequence[object]) -> list[str]:
-    """Workbooks store every number as a float: 10.0 was typed as 10."""
+def _as_text(row: Iterable[object]) -> list[str]:
+    """Spell cells out. Workbooks store every number as a float, so 10.0 was typed as 10."""
     return [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
 
 

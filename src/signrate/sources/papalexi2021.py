@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from signrate.errors import InputError
-from signrate.sources.r_files import cell_counts, cell_names, expect, labels, read_r
+from signrate.sources.checks import expect
+from signrate.sources.r_files import cell_counts, cell_names, labels, read_r
 
 
 def prepare(
@@ -25,8 +26,8 @@ def prepare(
     screen, covariates = read_r(path), read_r(covariates_path)
     counts = cell_counts(screen["response_matrix"])
     if published:
-        expect(path, "the shape", counts.shape, (20_729, 299))
-        expect(path, "the total count", counts.sum(), 4_299_765)
+        found = {"the shape": counts.shape, "the total count": counts.sum()}
+        expect(path, found, {"the shape": (20_729, 299), "the total count": 4_299_765})
     # Neither file has barcodes, so the replicate labels are the only check on the order of cells.
     if list(covariates["bio_rep"]) != list(screen["extra_covariates"]["bio_rep"]):
         raise InputError(f"{covariates_path}: the cells are not those of {path}.")

@@ -42,9 +42,3 @@ def labels(values: Any) -> pd.Categorical:
 def cell_names(count: int) -> list[str]:
     """Number the cells from 1, for sources whose barcodes are absent or repeat."""
     return [f"cell_{n:0{len(str(count))}}" for n in range(1, count + 1)]
-
-
-def expect(path: Path, what: str, found: object, published: object) -> None:
-    """Refuse a file that differs from the published one."""
-    if found != published:
-        raise InputError(f"{path}: {what} is {found}, but the published file has {published}.")

@@ -7,7 +7,8 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from signrate.sources.r_files import expect, labels, read_r
+from signrate.sources.checks import expect
+from signrate.sources.r_files import labels, read_r
 
 _ANNOTATIONS = (
     "det_plate",
@@ -30,7 +31,7 @@ def prepare(
     gct = read_r(path)
     scores = np.ascontiguousarray(np.asarray(gct.mat).T, dtype=np.float32)
     if published:
-        expect(path, "the shape", scores.shape, (1092, 978))
+        expect(path, {"the shape": scores.shape}, {"the shape": (1092, 978)})
     wells = gct.cdesc.set_index("id").loc[gct.cid]
     probes = gct.rdesc.set_index("id").loc[gct.rid]
     obs = pd.DataFrame({name: labels(wells[name]) for name in _ANNOTATIONS}, index=gct.cid.tolist())

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from signrate.sources.r_files import expect, read_r
+from signrate.sources.checks import expect
+from signrate.sources.r_files import read_r
 
 
 def prepare(
@@ -21,8 +22,8 @@ def prepare(
     path = files["protein.rds"]
     table = pd.DataFrame({str(name): values for name, values in read_r(path).items()})
     if published:
-        sizes = (len(table), int(table["TP"].sum()), int(table["FP"].sum()))
-        expect(path, "the count of all, membrane and control proteins", sizes, (4753, 740, 2067))
+        found = {"rows": len(table), "TP": table["TP"].sum(), "FP": table["FP"].sum()}
+        expect(path, found, {"rows": 4753, "TP": 740, "FP": 2067})
     flags = [table["TP"], table["FP"]]
     table.insert(0, "role", np.select(flags, ["investigation", "negative_control"], "unannotated"))
     table.insert(0, "row", np.arange(1, len(table) + 1))

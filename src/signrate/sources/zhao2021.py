@@ -6,7 +6,8 @@ from pathlib import Path
 import anndata as ad
 import pandas as pd
 
-from signrate.sources.r_files import cell_counts, cell_names, expect, labels, read_r
+from signrate.sources.checks import expect
+from signrate.sources.r_files import cell_counts, cell_names, labels, read_r
 
 
 def prepare(
@@ -17,8 +18,8 @@ def prepare(
     experiment = read_r(path)
     counts = cell_counts(experiment.assays.data.listData["counts"])
     if published:
-        expect(path, "the shape", counts.shape, (5000, 300))
-        expect(path, "the total count", counts.sum(), 5_981_290)
+        found = {"the shape": counts.shape, "the total count": counts.sum()}
+        expect(path, found, {"the shape": (5000, 300), "the total count": 5_981_290})
     cells, genes = experiment.colData.listData, experiment.rowRanges.elementMetadata.listData
     obs = pd.DataFrame(
         {name: labels(cells[name]) for name in ("patient_id", "condition", "sample_id")},

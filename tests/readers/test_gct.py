@@ -1,0 +1,85 @@
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+from signrate.errors import InputError
+from signrate.readers import gct
+from signrate.readers.gct import read_gct, read_gctx
+
+GCT = "#1.3\n2\t2\t1\t1\nid\tsymbol\t01\t1E03\ndose\tna\t10\t-666\n7\tNA\t1.5\tNA\n8\tB\t-2\t0\n"
+
+
+@pytest.mark.parametrize(
+    "text", [GCT, "\ufeff" + GCT.replace("\n", "\t\r\n\r\n"), GCT.replace("1.5", '"1,5"')]
+)
+def test_text(tmp_path, text):
+    (tmp_path / "a.gct").write_bytes(text.encode())
+    data = read_gct(tmp_path / "a.gct")
+    np.testing.assert_array_equal(data.X, [[1.5, -2], [np.nan, 0]])
+    assert data.obs["dose"].dropna().to_dict() == {"01": "10"}
+    assert data.var["symbol"].to_dict() == {"7": "NA", "8": "B"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "starts with"),
+        (GCT.replace("#1.3", "#2"), "starts with"),
+        (GCT.removesuffix("8\tB\t-2\t0\n"), "1 genes, but the sizes say 2"),
+        (GCT.removesuffix("\t0\n"), "row 6 has 3 cells"),
+        (GCT.replace("-2", "low"), "row 6 .* well 01 has 'low'"),
+        (GCT.replace("1E03", "01"), "well ids are repeated: '01'"),
+    ],
+    ids=range(6),
+)
+def test_broken_text_is_refused(tmp_path, text, message):
+    (tmp_path / "a.gct").write_text(text)
+    with pytest.raises(InputError, match=rf"a\.gct: .*{message}"):
+        read_gct(tmp_path / "a.gct")
+
+
+def test_hdf5_is_streamed_and_cut_by_id(tmp_path, monkeypatch):
+    monkeypatch.setattr(gct, "_BLOCK_VALUES", 12)
+    values = np.arange(28, dtype=np.float32).reshape(7, 4)
+    with h5py.File(path := tmp_path / "a.gctx", "w") as file:
+        file.create_dataset("0/DATA/0/matrix", data=values, chunks=(2, 2))
+        file["0/META/ROW/id"] = [780, 5, 7849, 12]
+        file["0/META/COL/id"] = np.array(list("abcdefg"), dtype="S")
+        file["0/META/COL/dose"] = np.float32([0.04, 10, -666, np.nan, -666, -666, -666])
+    data = read_gctx(path, genes=[12, "780"])
+    np.testing.assert_array_equal(data.X, values[:, [3, 0]])
+    assert data.var_names.tolist() == ["12", "780"]
+    assert data.obs["dose"].dropna().to_dict() == {"a": "0.04", "b": "10"}
+    with pytest.raises(InputError, match="no genes '6'"):
+        read_gctx(path, genes=[5, 6])
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(InputError, match="cannot be read as GCTX"):
+        read_gctx(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("test_l1000.gct", (377, 978)),
+        ("test_p100.gct", (96, 96)),
+        ("test_v1point2_n5x10.gct", (5, 10)),
+        ("mini_gctx_with_metadata_n2x3.gctx", (2, 3)),
+        ("test_parse_gctx_rid_entrez_id.gctx", (5, 5)),
+    ],
+)
+def test_public_samples(mirror, name, shape):
+    path = mirror / "formats/gct" / name
+    data = read_gctx(path) if name.endswith("x") else read_gct(path)
+    assert data.shape == shape
+    if name.endswith("gct"):
+        table = pd.read_csv(path, sep="\t", skiprows=2, index_col=0, dtype=str)
+        expected = table.loc[data.var_names, data.obs_names].astype(float).T
+        np.testing.assert_array_equal(data.X, expected)
+
+
+def test_both_formats_of_one_public_sample_agree(mirror):
+    text = read_gct(mirror / "formats/gct/modzs_n25x50.gct")
+    stored = read_gctx(mirror / "formats/gct/modzs_n25x50.gctx")[text.obs_names, text.var_names]
+    np.testing.assert_allclose(text.X, stored.X, atol=0.0051)
+    assert text.var["pr_gene_symbol"].tolist() == stored.var["pr_gene_symbol"].tolist()
