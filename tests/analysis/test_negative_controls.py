@@ -91,7 +91,7 @@ def test_a_column_named_like_a_difference_wins(table):
 
 def test_labels_match_whatever_their_case_spacing_or_type(table):
     expected = analyze(table).table
-    spelt = ["Tested "] * 4 + [" TESTED"] * 4 + ["Neg control"] * 9 + ["decoy"] * 10
+    spelt = ["Tested "] * 4 + [" \uff34ESTED"] * 4 + ["Neg control"] * 9 + ["decoy"] * 10
     for roles, labels in [
         (spelt, {"control": ["neg_control", "Decoy"]}),
         (pd.Categorical(table["role"], ["unused", "control", "tested"]), {}),
@@ -182,6 +182,12 @@ def test_the_summary_explains_an_empty_result(table):
     assert "it would be with 26" in text_of(table)
     assert "Check that direction" not in text_of(table)
     assert "Check that direction 'greater'" in text_of(simulate_table(), direction="greater")
+
+
+@pytest.mark.parametrize("method", ["fixed-sequence", "fallback"])
+def test_methods_that_follow_the_rows_refuse_a_table_sorted_by_its_statistic(method):
+    with pytest.raises(InputError, match="sorted by their statistic"):
+        analyze(simulate_table().sort_values("statistic"), method=method)
 
 
 def test_repeated_ids_are_named(table):

@@ -36,6 +36,15 @@ def test_is_valid_over_every_choice_of_the_test_from_a_skewed_pool(alternative):
     assert ((p <= p[:, None]).mean(1) <= p + 1e-12).all()
 
 
+@pytest.mark.parametrize("decimals", [0, 2, 12])
+def test_long_arrays_equal_a_plain_search(decimals):
+    tests, controls = np.random.default_rng(4).normal(size=(2, 20_000)).round(decimals)
+    for alternative, sign in (("less", 1), ("greater", -1)):
+        beyond = np.searchsorted(np.sort(sign * controls), sign * tests, side="right")
+        p = ranc_pvalues(tests, controls, alternative=alternative)
+        np.testing.assert_array_equal(p, (1 + beyond) / 20_001)
+
+
 def test_is_the_permutation_pvalue():
     pool = np.random.default_rng(2).integers(10, size=30)
     assert ranc_pvalues(pool[:1], pool[1:])[0] == np.mean(pool <= pool[0])

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 TABLE_METHODS = tuple(method for method in METHODS if method != "graph")
+_MOST_RISES_BY_CHANCE = 10
 _ROLE_NAMES = {"tested": "tested", "control": "control", "second_control": "second-control"}
 
 
@@ -145,23 +146,7 @@ def analyze_table(
             reason = f"of the {_ROLE_NAMES[role]} set with no value of {name!r}"
             left_out.append(LeftOut(reason, table.index[rows & missing]))
 
-    try:
-        check_choice(direction, "direction", ALTERNATIVES)
-        check_choice(method, "method", TABLE_METHODS)
-        result = ranc_test(
-            values["tested"],
-            values["control"],
-            alternative=direction,
-            method=method,
-            level=level,
-            fdp=fdp,
-            cutoff=cutoff,
-        )
-    except ValueError as error:
-        raise InputError(f"{error}.") from None
-    if np.isinf(result.null_proportion):
-        raise InputError(f"no control is less extreme than the cutoff, {cutoff}. Move or drop it.")
-
+    result = _test(values, direction, method, level=level, fdp=fdp, cutoff=cutoff)
     named = ids[used].dropna() if id is not None else ids.iloc[:0]
     return TableAnalysis(
         table=_calls(ids[roles["tested"]], statistics[roles["tested"]], result),
@@ -188,6 +173,29 @@ def analyze_table_file(
     names += split_difference(settings.get("statistic", ""))
     table = read_table(path, columns=list(dict.fromkeys(names)), sheet=sheet)
     return analyze_table(table, **settings)
+
+
+def _test(
+    values: Mapping[str, np.ndarray], direction: str, method: str, **options: Any
+) -> RancResult:
+    try:
+        check_choice(direction, "direction", ALTERNATIVES)
+        check_choice(method, "method", TABLE_METHODS)
+        result = ranc_test(
+            values["tested"], values["control"], alternative=direction, method=method, **options
+        )
+    except ValueError as error:
+        raise InputError(f"{error}.") from None
+    if np.isinf(result.null_proportion):
+        raise InputError("no control is less extreme than the cutoff. Move it, or leave it out.")
+    if method in ("fixed-sequence", "fallback"):
+        steps = np.diff(result.p)
+        if (steps >= 0).all() and np.count_nonzero(steps) > _MOST_RISES_BY_CHANCE:
+            raise InputError(
+                f"the rows are sorted by their statistic, but method {method!r} needs an order "
+                "that was fixed before the data were seen. Restore that order, or use 'holm'."
+            )
+    return result
 
 
 def _ids(table: pd.DataFrame, name: str | None, taken: list[pd.Series]) -> pd.Series:

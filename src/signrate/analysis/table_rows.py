@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -86,7 +87,8 @@ def _roles_by_key(
 
 def _key(label: object) -> str:
     """Make "Negative control" equal "negative_control", and 1 equal "1.0"."""
-    text = " ".join(str(label).casefold().replace("_", " ").split())
+    text = unicodedata.normalize("NFKC", str(label)).casefold()
+    text = " ".join(text.replace("_", " ").split())
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 

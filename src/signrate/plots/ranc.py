@@ -163,8 +163,7 @@ def _finish(ax: Axes, analysis: "TableAnalysis", title: str, ylabel: str, *, hun
             ax.axvline(limit, color=color, ls=style, lw=1, label=None if index else name)
     ax.set(xlim=_span(analysis), xlabel=literal(analysis.statistic), ylabel=ylabel, title=title)
     if ax.get_legend_handles_labels()[0]:
-        place: Any = "upper right" if result.alternative == "greater" else "upper left"
-        ax.legend(loc=place, frameon=True, edgecolor="none", framealpha=0.85)
+        ax.legend(loc="best", frameon=True, edgecolor="none", framealpha=0.85)
 
 
 def _finish_pvalues(ax: Axes, xlabel: str) -> None:

@@ -51,6 +51,7 @@ def ranc_pvalues(
 
 def pvalues_of(ranking: Ranking) -> np.ndarray:
     """Return the RANC p-values of tests that are already ranked."""
-    p = ranking.in_given_order([tail.controls_beyond + 1.0 for tail in ranking.tails])
+    p = ranking.in_given_order([tail.controls_beyond for tail in ranking.tails])
+    p += 1
     p /= (ranking.controls + 1) / len(ranking.tails)
     return np.minimum(p, 1, out=p)

@@ -1,6 +1,8 @@
 """Count the tests and controls in a tail. Every RANC method starts from these counts."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +10,7 @@ from numpy.typing import ArrayLike
 from signrate.ranc.checks import as_vector, check_choice
 
 ALTERNATIVES = ("less", "greater", "two-sided")
+_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,6 @@ def rank_among_controls(statistics: ArrayLike, controls: ArrayLike, alternative:
     check_choice(alternative, "alternative", ALTERNATIVES)
     statistics = as_vector(statistics, "statistics")
     controls = np.sort(as_vector(controls, "controls", allow_empty=False))
-    # Searching for sorted keys stays in the cache, which repays the sort several times over.
     order = np.argsort(statistics)
     ordered = statistics[order]
 
@@ -60,9 +62,20 @@ def rank_among_controls(statistics: ArrayLike, controls: ArrayLike, alternative:
         split = len(ordered) if alternative == "less" else 0
     tails = []
     if alternative != "greater":
-        below = np.searchsorted(controls, ordered[:split], side="right")
+        below = _search(controls, ordered[:split], "right")
         tails.append(Tail(1, order[:split], ordered[:split], below))
     if alternative != "less":
-        above = len(controls) - np.searchsorted(controls, ordered[split:], side="left")
+        above = _search(controls, ordered[split:], "left")
+        np.subtract(len(controls), above, out=above)
         tails.append(Tail(-1, order[split:][::-1], ordered[split:][::-1], above[::-1]))
     return Ranking(tuple(tails), len(statistics), len(controls))
+
+
+def _search(controls: np.ndarray, keys: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
+    """`np.searchsorted` for ascending keys: each block searches only the controls that it spans."""
+    found = np.empty(len(keys), dtype=np.int64)
+    bounds = [*np.searchsorted(controls, keys[::_BLOCK], side).tolist(), len(controls)]
+    for index, (low, high) in enumerate(pairwise(bounds)):
+        block = slice(index * _BLOCK, (index + 1) * _BLOCK)
+        np.add(controls[low:high].searchsorted(keys[block], side), low, out=found[block])
+    return found
