@@ -58,17 +58,12 @@ def read_long_table(
     table = read_table(path, columns=[*columns.values(), *keys.values()], sheet=sheet)
     if "gene" not in columns and not _has_row_names(table):
         raise InputError(f"{path}: set 'gene' in 'columns' to one of {listing(table, 12)}.")
-    gene_column = column(table, columns.get("gene") or "")
     signed = column(table, columns.get("statistic", columns.get("effect", "")))
     effects = numbers(signed)
     scores = (
         _z(effects, column(table, columns["pvalue"])) if "pvalue" in columns else _finite(effects)
     )
-    genes = as_labels(gene_column)
-    # A line with a single cell is a heading or a footnote.
-    empty = np.flatnonzero(signed.isna())
-    genes[empty[table.iloc[empty].count(axis=1).to_numpy() == 1]] = np.nan
-    genes = genes.remove_unused_categories() if len(empty) else genes
+    genes = _genes(table, columns.get("gene") or "", np.flatnonzero(signed.isna()))
     valued = ~np.isnan(scores) & (genes.codes >= 0)
     if not valued.any():
         raise InputError(f"{path}: no row has both a gene and a value.")
@@ -81,6 +76,8 @@ def read_long_table(
         )
     places = rows[valued] * len(genes.categories) + genes.codes[valued]
     size = len(obs) * len(genes.categories)
+    name = signed.name
+    del table, signed  # The text is by far the largest thing in memory.
     means = np.asarray(np.bincount(places, scores[valued], size), dtype=float)
     repeats = np.bincount(places, minlength=size)
     with np.errstate(invalid="ignore"):
@@ -93,7 +90,7 @@ def read_long_table(
         where = (
             f"replicate {groups.categories[code]!r} of {path}" if replicate in obs else str(path)
         )
-        notes += _filter_notes(where, signed.name, scores[members], effects[members])
+        notes += _filter_notes(where, name, scores[members], effects[members])
     var = pd.DataFrame(index=genes.categories)
     return ad.AnnData(means.reshape(len(obs), -1), obs, var, uns={"notes": notes})
 
@@ -111,16 +108,24 @@ def _has_row_names(table: pd.DataFrame) -> bool:
     return not (names.str.fullmatch(r"\d+").all() and numbers(names).max() <= len(names))
 
 
+def _genes(table: pd.DataFrame, name: str, without_value: np.ndarray) -> pd.Categorical:
+    """A line with a single cell is a heading or a footnote, not a gene."""
+    genes = as_labels(column(table, name))
+    lone = without_value[table.iloc[without_value].count(axis=1).to_numpy() == 1]
+    genes[lone] = np.nan
+    return genes.remove_unused_categories() if len(lone) else genes
+
+
 def _z(effects: np.ndarray, pvalue_column: pd.Series) -> np.ndarray:
-    from scipy.special import ndtri_exp
+    from scipy.special import ndtri
 
     pvalues = numbers(pvalue_column)
     if (outside := (pvalues < 0) | (pvalues > 1)).any():
         raise cell_error(pvalue_column, outside, "must hold p-values from 0 to 1")
-    with np.errstate(divide="ignore"):
-        # Halving the smallest p-values would underflow.
-        size = np.abs(ndtri_exp(np.log(pvalues) - np.log(2)))
-    return np.sign(effects) * np.where(pvalues == 1, 0, np.minimum(size, _Z_OF_ZERO))
+    # Half of the smallest p-value would round to zero.
+    size = np.abs(ndtri(np.maximum(pvalues / 2, np.finfo(float).smallest_subnormal)))
+    size[pvalues == 0] = _Z_OF_ZERO
+    return np.sign(effects) * size
 
 
 def _finite(statistics: np.ndarray) -> np.ndarray:

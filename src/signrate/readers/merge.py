@@ -42,7 +42,8 @@ class Merger:
             self._check_shared_labels(part)
         self._parts.append(part)
         self._notes += data.uns["notes"]
-        self.genes = self.genes.append(ids[~ids.isin(self.genes)].astype(object)).rename(None)
+        if len(new := ids[~ids.isin(self.genes)]):
+            self.genes = pd.Index([*self.genes, *new])
         self.n_rows += data.n_obs
         places = self.genes.get_indexer(ids)
         if self.kind == "scores":
@@ -69,7 +70,7 @@ class Merger:
         if self.kind == "counts" and self.replicate and parts[1:]:
             varm["measured"] = self._measured(pd.Series(obs[self.replicate]))
         return {
-            "obs": pd.DataFrame(obs, index=pd.Index(ids, dtype=object)),
+            "obs": pd.DataFrame(obs, index=ids),
             "var": self._var(),
             "varm": varm,
             "uns": {"notes": list(dict.fromkeys(self._notes))},

@@ -46,6 +46,11 @@ def read_file(
     else:
         data = _read_matrix(file)
         _label_rows(data, file, stored, replicate)
+        if kind == "scores" and not (data.X < 0).sum():
+            data.uns["notes"].append(
+                f"{file.path} has no negative values. If they are expression levels and not "
+                "signed scores, their agreement means nothing."
+            )
         if file.columns.get("gene"):
             _rename_genes(data, file)
     for name in set(needed) - set(stored):

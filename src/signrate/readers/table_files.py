@@ -105,7 +105,9 @@ def _header(path: Path, head: layout.Rows, wanted: Sequence[str]) -> tuple[int, 
     return start, header
 
 
-def _regular_columns(path: Path, separator: str, width: int, skip: int) -> list[pa.Array] | None:
+def _regular_columns(
+    path: Path, separator: str, width: int, skip: int
+) -> list[pa.ChunkedArray] | None:
     """Parse with Arrow, which is fast but needs the same number of cells in every row."""
     names = [str(n) for n in range(width)]
     try:
@@ -125,7 +127,7 @@ def _regular_columns(path: Path, separator: str, width: int, skip: int) -> list[
 
 def _columns(
     path: Path, rows: Iterable[Sequence[str]], header: list[str], start: int
-) -> list[pa.Array]:
+) -> list[pa.ChunkedArray]:
     """Gather rows of any length; those that stop early are empty from there on."""
     width = len(header)
     cells: list[str] = []
@@ -136,14 +138,14 @@ def _columns(
                 f"{start} has {width}. A cell that holds the separator needs quotes."
             )
         cells += [*row[:width], *[""] * (width - len(row))]
-    return [pa.array(cells[n::width], pa.large_string()) for n in range(width)]
+    return [pa.chunked_array([cells[n::width]], pa.large_string()) for n in range(width)]
 
 
-def _tidy(cells: list[pa.Array], header: list[str], start: int) -> pd.DataFrame:
+def _tidy(cells: list[pa.ChunkedArray], header: list[str], start: int) -> pd.DataFrame:
     """Trim cells; drop empty rows, empty unnamed columns, and headers repeated further down."""
     empty, repeated = pa.scalar(True), pa.scalar(True)
     for n, name in enumerate(header):
-        text = pc.utf8_trim_whitespace(cells[n])
+        text = pa.chunked_array(map(_trimmed, cells[n].chunks), pa.large_string())
         blank = pc.equal(text, "")
         empty, repeated = pc.and_(empty, blank), pc.and_(repeated, pc.equal(text, name))
         cells[n] = pc.if_else(blank, None, text) if pc.any(blank).as_py() else text
@@ -155,3 +157,9 @@ def _tidy(cells: list[pa.Array], header: list[str], start: int) -> pd.DataFrame:
     table.index += start + 1
     dropped = np.asarray(pc.or_(empty, repeated))
     return table[~dropped] if dropped.any() else table
+
+
+def _trimmed(text: pa.Array) -> pa.Array:
+    """Trimming copies, so it is skipped for text that is all visible ASCII, such as numbers."""
+    plain = np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) > ord(" ")
+    return text if plain else pc.utf8_trim_whitespace(text)

@@ -88,7 +88,8 @@ def _read_hdf5(path: Path, genome: str | None) -> tuple[sparse.csr_matrix, pd.In
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* names are not unique")
-        data = scanpy.read_10x_h5(path, genome=genome if by_genome else None, gex_only=False)
+        readers = getattr(scanpy, "io", scanpy)  # Scanpy for Python 3.11 has no io module.
+        data = readers.read_10x_h5(path, genome=genome if by_genome else None, gex_only=False)
     features = pd.DataFrame(
         {
             "id": data.var["gene_ids"],
@@ -111,7 +112,7 @@ def _read_folder(
         pd.read_csv(file, sep="\t", header=None, dtype=str, na_filter=False)
         for file in (features_path, barcodes_path)
     )
-    counts = sparse.csr_matrix(mmread(matrix).T)
+    counts = sparse.csr_matrix(mmread(matrix, spmatrix=False).T)
     if counts.shape != (len(barcodes), len(features)):
         raise InputError(
             f"{matrix}: there are {counts.shape[1]:,} features and {counts.shape[0]:,} cells, but "
