@@ -40,8 +40,10 @@ def write(folder: Path, *, seed: int = 0, threads: int = 1, size: Size = REHEARS
 
 def _measure(rng: np.random.Generator, signal: np.ndarray, failed: np.ndarray) -> np.ndarray:
     noise = rng.standard_normal(signal.shape, np.float32)
-    noise[rng.random(signal.shape, np.float32) < 0.012] *= 3.5
-    scores = 2 * signal + noise
-    scores[failed] = 7 * rng.standard_normal(scores[failed].shape)
+    noise[rng.random(signal.shape, np.float32) < 0.005] *= 3.5
+    # Two genes share each bead colour, and their peaks are sometimes swapped.
+    swapped = rng.random(signal.shape, np.float32) < 0.1
+    scores = 2 * np.where(swapped, -signal, signal) + noise
+    scores[failed] = 6 * rng.standard_normal(scores[failed].shape)
     scores[np.abs(scores) < 0.07] = 0
     return scores.round(4)

@@ -10,7 +10,8 @@ from signrate.rehearsal.l1000_screen import PLATE_WELLS, REHEARSAL_SIZE, Screen,
 from signrate.rehearsal.planted import Planted
 from signrate.sources.l1000_bayesian import SCORES
 
-# Scores are normal quantiles of ranks within a plate, so none is far from zero.
+_CAP = 3.89
+# Scores lie near the normal quantiles of ranks within a plate, so none is far from zero.
 _QUANTILES = ndtri((np.arange(PLATE_WELLS) + 0.5) / PLATE_WELLS).astype(np.float32)
 
 
@@ -36,6 +37,8 @@ def write(folder: Path, *, seed: int = 0, threads: int = 1, size: Size = REHEARS
             measured = 4 * signal + rng.standard_normal(signal.shape, np.float32)
             scores = np.empty_like(measured)
             np.put_along_axis(scores, measured.argsort(axis=0), _QUANTILES[:, None], axis=0)
+            scores += 0.1 * rng.standard_normal(scores.shape, np.float32)
+            scores = scores.clip(-_CAP, _CAP)
             well_sums[span] = np.where(valid[span], scores.sum(axis=1, dtype=float), np.nan)
             gene_sums += scores[(wanted & valid)[span]].sum(axis=0, dtype=float)
             scores[~valid[span]] = rng.choice([np.nan, np.inf])

@@ -16,7 +16,7 @@ _DRUGS_PER_PLATE = 60
 _DOSES = 10 / 3.0 ** np.arange(6)
 _USUAL_DOSES = [10, 3.33, 1.11, 0.37, 0.123, 0.0412]
 _POSITIONS = [f"{row}{column:02d}" for row in "ABCDEFGHIJKLMNOP" for column in range(1, 25)]
-_FAILURE_RATE = 0.006
+_FAILURE_RATE = 0.003
 
 
 @dataclass(frozen=True)

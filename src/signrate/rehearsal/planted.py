@@ -48,7 +48,6 @@ def dose_response(dose: np.ndarray, half_dose: np.ndarray) -> np.ndarray:
 
 def gzipped(path: Path, threads: int = 1) -> IO[bytes]:
     """Open a gzip file for writing."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     return igzip_threaded.open(path, "wb", compresslevel=2, threads=threads)
 
 

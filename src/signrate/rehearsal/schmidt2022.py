@@ -33,7 +33,6 @@ def write(
     shift = np.r_[rng.normal(0, 0.15, len(_TARGETS)), 0]
     share = np.r_[np.full(len(_TARGETS), 0.9 / len(_TARGETS)), 0.1]
     tables, gene_sums = [], np.zeros(genes, np.int64)
-    folder.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(folder / ARCHIVE, "w") as archive:
         for condition, file_name in MEMBERS.items():
             resting = condition == "resting"

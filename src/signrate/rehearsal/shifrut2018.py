@@ -28,7 +28,7 @@ def write(
     rng = np.random.default_rng([seed, 4])
     ranks = rng.permutation(genes)
     var = pd.DataFrame({"symbol": symbols(ranks)}, [f"ENSG9{n:010d}" for n in range(genes)])
-    effects = 0.22 * sparse_effects(rng, len(_TARGETS) + 1, genes, share=0.12, spread=0.5)
+    effects = 0.06 * sparse_effects(rng, len(_TARGETS) + 1, genes, share=0.5, spread=0.5)
     effects[-1] = 0
     expression = Expression.of(rng, abundance(ranks, genes // 2)[None], effects, noise=0.07)
     shift = np.r_[rng.normal(0, 0.25, len(_TARGETS)), 0]
@@ -70,7 +70,6 @@ def write(
         total = counts.sum(axis=1)
         tables.append(labels.assign(donor=sample.donor, condition=sample.condition, total=total))
         gene_sums += counts.sum(axis=0)
-    folder.mkdir(parents=True, exist_ok=True)
     packed = {name: igzip.compress(content, mtime=0) for name, content in sorted(members.items())}
     (folder / ARCHIVE).write_bytes(tar_bytes(packed))
     truth = pd.DataFrame(effects[:-1], _TARGETS, var.index)

@@ -3,9 +3,9 @@
 import importlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from signrate.errors import nearest
+from signrate.errors import InputError, nearest
 
 if TYPE_CHECKING:
     from signrate.rehearsal.planted import Planted
@@ -21,7 +21,7 @@ def write_stand_ins(
     Parameters
     ----------
     folder
-        Where to write. Keep it apart from real downloads, whose names are the same.
+        Where to write. A source's folder that holds anything but earlier stand-ins is refused.
     seed
         A source's data depend on this alone, not on which other sources are written.
     sources
@@ -34,13 +34,17 @@ def write_stand_ins(
     dict
         For each source, what was planted in it.
     """
-    names = list(sources)
-    for name in names:
-        if name not in SOURCE_NAMES:
-            raise ValueError(f"There is no stand-in for {name!r}. {nearest(name, SOURCE_NAMES)}")
-    return {
-        name: importlib.import_module(f"signrate.rehearsal.{name}").write(
-            Path(folder) / name, seed=seed, threads=threads
-        )
-        for name in names
-    }
+    return {name: write_stand_in(folder, name, seed=seed, threads=threads) for name in sources}
+
+
+def write_stand_in(folder: str | Path, source: str, **options: Any) -> "Planted":
+    """Write one source's stand-in; `options`, such as its size, go to its module's `write`."""
+    if source not in SOURCE_NAMES:
+        raise ValueError(f"There is no stand-in for {source!r}. {nearest(source, SOURCE_NAMES)}")
+    target, marker = Path(folder) / source, Path(folder) / f"{source}.simulated"
+    target.mkdir(parents=True, exist_ok=True)
+    # Real downloads have the same names, and take hours to fetch again.
+    if not marker.exists() and any(target.iterdir()):
+        raise InputError(f"{target} holds files that may be real downloads. Choose another folder.")
+    marker.write_text(f"The files in {source}/ are simulated stand-ins, not the published data.\n")
+    return importlib.import_module(f"signrate.rehearsal.{source}").write(target, **options)

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from signrate.errors import InputError, listing
 
-_DAMAGE = (
+_DAMAGE: tuple[Any, ...] = (
     EOFError,
     KeyError,
     OSError,
@@ -116,6 +116,6 @@ def unpack(stream: IO[bytes], target: Path, size: int | None = None) -> Path:
     """Copy an archive's member to disk, since HDF5 needs random access."""
     from tqdm.utils import CallbackIOWrapper
 
-    with target.open("wb") as file, progress(f"Unpacking {target.name}", size) as bar:
+    with target.open("wb") as file, progress("Unpacking", size) as bar:
         shutil.copyfileobj(stream, CallbackIOWrapper(bar.update, file, "write"), 1 << 22)
     return target

@@ -80,7 +80,7 @@ def prepare(
             raise InputError(f"Only one of {path} and {WELLS} has the wells {listing(strangers)}.")
         if published:
             _check_spot_values(path, scores)
-        store.write("X", scores.X[scores.obs_names.get_indexer(design.obs.index)])
+        store.write_rows(scores.X, scores.obs_names.get_indexer(design.obs.index))
         store.annotate(design.obs, design.var, design.facts, published=published)
 
 

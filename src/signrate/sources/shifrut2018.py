@@ -1,6 +1,7 @@
 """Shifrut et al. 2018 (GEO GSE119450): CRISPR knockouts in T cells from two donors."""
 
 import io
+import shutil
 import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,11 +13,11 @@ import pandas as pd
 from isal import igzip
 
 from signrate.errors import InputError, listing
-from signrate.sources.checks import expect, progress, reading, unique
+from signrate.sources.checks import expect, progress, reading, unique, unpack
 from signrate.sources.store import CountRows, storing, whole_counts
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from anndata import AnnData
 
 
 @dataclass(frozen=True)
@@ -79,12 +80,13 @@ def prepare(
         is missing: they are never controls.
     """
     path = files[ARCHIVE]
-    tables, row_sizes, facts = [], [], {}
-    genes = None
+    tables, row_sizes, genes = [], [], None
+    facts: dict[str, int] = {}
     with storing(output) as store, progress("Reading samples", len(SAMPLES), " samples") as bar:
         rows = CountRows(store, np.int32)
         for name, sample in SAMPLES.items():
-            counts, listed, barcodes = _read_matrix(path, sample.matrix)
+            data = _read_matrix(path, sample.matrix, store.scratch)
+            counts, listed, barcodes = data.X, data.var, data.obs_names
             genes = listed if genes is None else genes
             if not listed.equals(genes):
                 raise InputError(
@@ -125,25 +127,20 @@ def _inflate(path: Path, file_name: str) -> io.BytesIO:
         return io.BytesIO(igzip.decompress(_member(path, archive, file_name).read()))
 
 
-def _read_matrix(path: Path, file_name: str) -> tuple["csr_array", pd.DataFrame, pd.Index]:
-    """Return one sample's counts as cells by genes, with its genes and barcodes."""
-    from scipy.io import mmread
-    from scipy.sparse import csr_array
+def _read_matrix(path: Path, file_name: str, scratch: Path) -> "AnnData":
+    """Unpack one sample into a folder of its own, as the parts have the same names in all."""
+    from signrate.readers.tenx import read_tenx
 
-    name = f"{file_name} in {path}"
+    name, folder = f"{file_name} in {path}", scratch / file_name
+    folder.mkdir()
     with reading(name), tarfile.open(fileobj=_inflate(path, file_name)) as archive:
-        matrix, gene_lines, barcode_lines = (_member(name, archive, p) for p in _MATRIX_PARTS)
-        genes = pd.read_table(gene_lines, names=["id", "symbol"], dtype=str, na_filter=False)
-        barcodes = unique(name, barcode_lines.read().decode().split(), "barcodes")
-        counts = csr_array(mmread(io.BytesIO(matrix.read())).T)
-    if counts.shape != (len(barcodes), len(genes)):
-        raise InputError(
-            f"{name} names {len(genes):,} genes and {len(barcodes):,} cells, but its matrix is "
-            f"{counts.shape[1]:,} by {counts.shape[0]:,}."
-        )
-    counts.sum_duplicates()
-    counts.data = whole_counts(name, counts.data)
-    return counts, genes[["symbol"]].set_axis(unique(name, genes["id"], "genes")), barcodes
+        for part in _MATRIX_PARTS:
+            unpack(_member(name, archive, part), folder / part)
+    data = read_tenx(folder)
+    shutil.rmtree(folder)
+    data.X.sum_duplicates()
+    data.X.data = whole_counts(name, data.X.data)
+    return data
 
 
 def _read_guides(path: Path, file_name: str, barcodes: pd.Index) -> pd.DataFrame:

@@ -13,6 +13,7 @@ import pandas as pd
 from signrate.errors import InputError
 
 _CHUNK = 1 << 18
+_BLOCK_ROWS = 4096
 
 
 class Store:
@@ -29,6 +30,13 @@ class Store:
         # pandas 3 holds text in a type that anndata 0.12 writes only on request.
         with anndata.settings.override(allow_write_nullable_strings=True):
             anndata.io.write_elem(self.file, key, value)
+
+    def write_rows(self, values: np.ndarray, rows: np.ndarray) -> None:
+        """Write some rows of a dense matrix as `X`, without holding a second copy."""
+        matrix = self.file.create_dataset("X", (len(rows), values.shape[1]), values.dtype)
+        matrix.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            matrix[start : start + _BLOCK_ROWS] = values[rows[start : start + _BLOCK_ROWS]]
 
     def annotate(
         self, obs: pd.DataFrame, var: pd.DataFrame, facts: Mapping[str, int], *, published: bool

@@ -1,0 +1,172 @@
+"""The original scores and their reanalysis, which share one design."""
+
+import gzip
+import io
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from stand_in_checks import StandIn, error_page, first_half
+
+from signrate.rehearsal.l1000_screen import Size
+from signrate.sources import l1000, l1000_bayesian, l1000_design
+from signrate.sources.l1000_design import WELLS
+
+SIZE = Size(compound_plates=2, other_lines=1, landmarks=14, genes=20)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return StandIn.write(tmp_path_factory.mktemp("l1000"), "l1000", size=SIZE)
+
+
+@pytest.fixture(scope="module")
+def bayesian(tmp_path_factory):
+    return StandIn.write(tmp_path_factory.mktemp("bayesian"), "l1000_bayesian", size=SIZE)
+
+
+@pytest.fixture(scope="module")
+def scores(original, tmp_path_factory):
+    return original.prepare(tmp_path_factory.mktemp("out"))
+
+
+@pytest.fixture(scope="module")
+def reanalysed(bayesian, tmp_path_factory):
+    return bayesian.prepare(tmp_path_factory.mktemp("out"))
+
+
+def edited(stand_in, folder, **changes):
+    """The stand-in with datasets of its HDF5 file changed, or deleted by a change of None."""
+    packed = stand_in.source == "l1000"
+
+    def change(content):
+        buffer = io.BytesIO(gzip.decompress(content) if packed else content)
+        with h5py.File(buffer, "r+") as file:
+            for name, edit in changes.items():
+                values = file[name][()]
+                del file[name]
+                if edit:
+                    file[name] = edit(values)
+        return gzip.compress(buffer.getvalue(), 1) if packed else buffer.getvalue()
+
+    return stand_in.with_bytes(folder, l1000.SCORES if packed else l1000_bayesian.SCORES, change)
+
+
+def test_what_was_planted_is_recovered(original, bayesian, scores, reanalysed):
+    original.assert_recovered(scores)
+    bayesian.assert_recovered(reanalysed)
+    facts = scores.uns["facts"]
+    assert (facts["drugs_by_id"], facts["drugs_by_name"], facts["cell_lines"]) == (121, 119, 7)
+    assert 0.03 < np.mean(scores.X == 0) < 0.07
+    assert scores.obs["plate"].str.contains("X2.A2", regex=False).any()
+
+
+def test_the_two_files_pair_up_and_discarded_wells_are_nan(bayesian, scores, reanalysed):
+    pd.testing.assert_frame_equal(scores.obs, reanalysed.obs)
+    pd.testing.assert_frame_equal(scores.var, reanalysed.var)
+    assert l1000.SCORES not in bayesian.files
+    truth = bayesian.planted.obs.loc[reanalysed.obs_names]
+    discarded = truth["total"].isna().to_numpy()
+    assert (np.isnan(reanalysed.X) == discarded[:, None]).all()
+    assert reanalysed.uns["facts"]["discarded_wells"] == discarded.sum() > truth["failed"].sum() > 0
+
+
+def test_the_reanalysis_follows_the_planted_effects_more_closely(original, scores, reanalysed):
+    top = (scores.obs["dose_rank"] == 1).to_numpy()
+    effects = original.planted.effects.loc[scores.obs["drug"][top]].to_numpy()
+    first, second = (
+        np.mean((data.X[top] * effects)[np.abs(effects) > 1] > 0) for data in (scores, reanalysed)
+    )
+    assert 0.7 < first < 0.9 < second
+
+
+def test_gene_ids_may_be_text(original, scores, tmp_path):
+    changed = edited(original, tmp_path, **{"0/META/ROW/id": lambda ids: ids.astype("S")})
+    np.testing.assert_array_equal(changed.prepare(tmp_path).X, scores.X)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"data": np.transpose},
+        {"colid": lambda ids: np.array([b":".join(name.rsplit(b"_", 1)) for name in ids])},
+        {"colid": np.flip, "rowid": np.flip, "data": np.flip},
+    ],
+)
+def test_other_layouts_of_the_reanalysis_read_alike(bayesian, reanalysed, tmp_path, changes):
+    data = edited(bayesian, tmp_path, **changes).prepare(tmp_path)
+    np.testing.assert_array_equal(data.X, reanalysed.X)
+
+
+def test_options_choose_the_wells(bayesian, reanalysed, tmp_path):
+    loose = bayesian.prepare(tmp_path, complete_only=False, dose_tolerance=0).obs
+    assert len(loose) - reanalysed.n_obs == 2 * 360
+    assert loose["dose"].nunique() > reanalysed.obs["dose"].nunique() == 7
+    narrow = bayesian.prepare(tmp_path, cell_lines=["PC3", "MCF7"], replicates=["X1", "X4"]).obs
+    assert set(narrow["cell_line"]) == {"PC3"}
+    assert set(narrow["replicate"]) == {"X1", "X4"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cell_lines": ["mcf7"]}, "Did you mean 'MCF7'"),
+        ({"cell_lines": "MCF7"}, "must be a list"),
+        ({"replicates": [1, 2]}, "no 24-hour drug well has 1"),
+        ({"dose_tolerance": 5}, "dose_tolerance must be"),
+    ],
+)
+def test_bad_options_are_explained(original, tmp_path, options, message):
+    original.refused(tmp_path, message, **options)
+
+
+def test_published_sizes_and_spot_values_are_required(original, scores, tmp_path, monkeypatch):
+    original.refused(tmp_path, "listed_genes is 20, not 12328; genes is 14", published=True)
+    facts = dict(scores.uns["facts"])
+    monkeypatch.setattr(l1000_design, "PUBLISHED", facts | {"drug_wells": 1})
+    original.refused(tmp_path, "inst_info.* drug_wells is", published=True)
+    monkeypatch.setattr(l1000_design, "PUBLISHED", facts)
+    spot = (scores.obs_names[5], scores.var_names[3])
+    monkeypatch.setattr(l1000, "SPOT_VALUES", {spot: float(scores.X[5, 3]) + 0.01})
+    original.refused(tmp_path, f"gene {spot[1]} in {spot[0]} is", published=True)
+    monkeypatch.setattr(l1000, "SPOT_VALUES", {spot: float(scores.X[5, 3])})
+    assert not original.prepare(tmp_path, published=True).uns["simulated"]
+
+
+def test_the_reanalysis_must_have_its_published_shape(bayesian, reanalysed, tmp_path, monkeypatch):
+    monkeypatch.setattr(l1000_design, "PUBLISHED", reanalysed.uns["facts"])
+    bayesian.refused(tmp_path, "not 335465; scored_genes is 14, not 978", published=True)
+    monkeypatch.setattr(l1000_bayesian, "PUBLISHED", reanalysed.uns["facts"])
+    assert not bayesian.prepare(tmp_path, published=True).uns["simulated"]
+
+
+@pytest.mark.parametrize("damage", [first_half, error_page])
+def test_a_damaged_matrix_is_named(original, bayesian, tmp_path, damage):
+    for stand_in, name in [(original, l1000.SCORES), (bayesian, l1000_bayesian.SCORES)]:
+        stand_in.with_bytes(tmp_path, name, damage).refused(tmp_path, f"{name} is damaged")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text + text.splitlines(True)[1], "repeats the wells"),
+        (lambda text: text.replace(":A01\t", ":Z01\t", 1), "Only one of .*Z01"),
+        (lambda text: text.replace("_24H_X3_", "_24H_"), "name no replicate"),
+    ],
+)
+def test_an_inconsistent_well_table_is_refused(original, tmp_path, change, message):
+    original.with_text(tmp_path, WELLS, change).refused(tmp_path, message)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"colid": np.char.lower}, "Only 0 of the"),
+        ({"rowid": np.char.lower}, "lacks the genes"),
+        ({"data": lambda values: values[1:]}, "but data of"),
+        ({"colid": None}, "unexpected layout.*colid"),
+    ],
+)
+def test_an_inconsistent_reanalysis_is_refused(bayesian, tmp_path, changes, message):
+    edited(bayesian, tmp_path, **changes).refused(tmp_path, message)
