@@ -1,32 +1,102 @@
-"""Line up the sets that a certificate will test, from training data alone."""
+"""Line up the sets that a certificate will test, safest first, from training data alone.
 
-from dataclasses import dataclass
+A rough model predicts each set's disagreements. It only sets the order, so a poor prediction
+can cost hits but never the guarantee.
+"""
+
+import math
 
 import numpy as np
 
-from signrate.stats.intervals import effective_blocks
+from signrate.stats.capping import Step
+from signrate.stats.target import slack
+
+# Tuned on simulated screens: a true effect keeps this much of its z in validation, nulls pass
+# this many times as often as normal scores would, and this share of any hits fails regardless.
+_RETAINED = 0.38
+_NULL_EXCESS = 2.5
+_FAILURES = 0.005
+# In case the noise has heavy tails, part of delta goes to a start that assumes it is wider.
+_WARY_NOISE = 2.0
+_WARY_SHARE = 0.2
+
+_upper_tail = np.vectorize(lambda z: math.erfc(z / math.sqrt(2)) / 2)
 
 
-@dataclass(frozen=True, eq=False)
 class Candidates:
-    """Sets in testing order: each one's row of the counts, its cap, and its own share of delta."""
+    """Every pair of a threshold and a cap, with its size and predicted disagreement.
 
-    rows: np.ndarray
-    caps: np.ndarray
-    shares: np.ndarray
+    `found` holds the discoveries, with a row per ascending threshold and a column per block.
+    `cap` is the one cap to consider, or None to try a range. `budget` is the most discoveries
+    that a capped set from that range may hold, since capping has to sort them.
+    """
 
+    def __init__(
+        self, found: np.ndarray, thresholds: np.ndarray, cap: int | None, budget: int
+    ) -> None:
+        self._found = found
+        largest = found.max(axis=1)
+        doublings = np.arange(0, np.log2(max(largest[0], 1)) + 1, 0.5)
+        self._caps = np.unique(np.round(2**doublings).astype(int) if cap is None else cap)
+        self._sizes, self._unfilled = np.stack([self._fill(row) for row in found], axis=1)
+        uncapped = self._caps >= largest[:, None]
+        self._allowed = uncapped | (self._sizes <= budget) | (cap is not None)
 
-def line_up(
-    counts: np.ndarray, thresholds: np.ndarray, q: float, delta: float, cap: int | str
-) -> Candidates:
-    """Order the thresholds from strict to loose, at one cap."""
-    if isinstance(cap, str):
-        typical = counts[np.argmin(np.abs(thresholds - 3.5))]
-        caps = np.unique(np.geomspace(1, max(typical.max(), 1), 30).astype(int))
-        enough = effective_blocks(np.minimum(typical, caps[:, None])) >= 80
-        cap = int(caps[enough].max(initial=1))
-    rows = np.arange(len(thresholds))[::-1]
-    shares = np.zeros(len(rows))
-    for z in (6, 5, 4.5, 4):
-        shares[np.argmin(np.abs(thresholds[rows] - z))] += 0.25
-    return Candidates(rows, np.full(len(rows), cap), shares)
+        # Scores need not be z-scores: their scale is read from the cut that 5% of them pass.
+        totals = found.sum(axis=1)
+        noise = np.interp(-0.05 * totals[0], -totals, thresholds) / 1.96
+        self._z = thresholds / (noise or 1)
+
+    def line_up(self, q: float, delta: float, method: str) -> list[Step]:
+        """Return growing sets, each the largest that is predicted to be so safe."""
+        (wary,), (usual,) = self._safety(np.array([q]), delta, method)
+        *early, start = self._opening(wary, usual)
+        later = self._front(usual)
+        between = self._front(wary)[1:] if early else later[:0]
+        between = between[self._sizes.flat[between] < self._sizes.flat[later[0]]]
+        return [*early, *map(self._step, between), start, *map(self._step, later[1:])]
+
+    def openings(self, qs: np.ndarray, delta: float, method: str) -> list[list[Step]]:
+        """For each q, return the only steps of `line_up` that can be the first to pass."""
+        return list(map(self._opening, *self._safety(qs, delta, method)))
+
+    def _opening(self, wary: np.ndarray, usual: np.ndarray) -> list[Step]:
+        first, second = wary.argmax(), usual.argmax()
+        if wary[first] <= 0 or self._sizes.flat[first] >= self._sizes.flat[second]:
+            return [self._step(second, 1.0)]
+        return [self._step(first, _WARY_SHARE), self._step(second, 1 - _WARY_SHARE)]
+
+    def _step(self, position: np.intp, share: float = 0.0) -> Step:
+        row, column = divmod(int(position), len(self._caps))
+        return Step(row, int(self._caps[column]), share)
+
+    def _fill(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each cap, return the size of the set and the share of blocks below the cap."""
+        ordered = np.sort(counts)
+        below = np.searchsorted(ordered, self._caps)
+        sizes = np.append(0, np.cumsum(ordered))[below] + self._caps * (len(counts) - below)
+        return sizes, below / len(counts)
+
+    def _safety(self, qs: np.ndarray, delta: float, method: str) -> np.ndarray:
+        """How many times its predicted disagreement each set can bear, by outlook, q and set."""
+        log_levels = -np.log([delta * _WARY_SHARE, delta])
+        rooms = [slack(row, self._caps, 1 - qs / 2, log_levels, method) for row in self._found]
+        room = np.where(self._allowed, np.stack(rooms, axis=2), -np.inf)
+        predicted = np.array([self._disagreement(self._z / noise) for noise in (_WARY_NOISE, 1)])
+        safety = np.where(room > 0, room / predicted[:, None], room)
+        return safety.round(9).reshape(2, len(qs), -1)  # Equal sets must tie.
+
+    def _disagreement(self, z: np.ndarray) -> np.ndarray:
+        """Predict each set's share of disagreements, adding them up from the strictest cut."""
+        added = -np.diff(self._sizes, axis=0, append=0)
+        nulls = -np.diff(2 * _upper_tail(z), append=0) * self._found[0].sum() * _NULL_EXCESS
+        unfilled = np.vstack([self._unfilled[1:], np.ones(len(self._caps))])
+        wrong = added * _upper_tail(_RETAINED * z)[:, None] + unfilled * nulls[:, None] / 2
+        so_far = np.cumsum(wrong[::-1], axis=0)[::-1]
+        return np.minimum(so_far / np.maximum(self._sizes, 1) + _FAILURES, 0.5)
+
+    def _front(self, safety: np.ndarray) -> np.ndarray:
+        """From safest to least safe, keep each set that is larger than all before it."""
+        order = np.argsort(-safety, kind="stable")[: max(np.isfinite(safety).sum(), 1)]
+        record = np.maximum.accumulate(self._sizes.flat[order])
+        return order[np.diff(record, prepend=-1) > 0]

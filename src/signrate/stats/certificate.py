@@ -1,21 +1,28 @@
 """Certify a set of hits: with confidence 1 - delta, at most a share q of its signs is wrong."""
 
+import bisect
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from signrate.stats import inputs
+from signrate.stats import inputs, target
 from signrate.stats.band import nested_band, simultaneous_band
-from signrate.stats.candidates import line_up
-from signrate.stats.capping import capped_agreements, strongest
-from signrate.stats.counting import count_blocks
+from signrate.stats.candidates import Candidates
+from signrate.stats.capping import CappedSets, Step
 from signrate.stats.curve import ratio, type_s
-from signrate.stats.intervals import METHODS, block_intervals, effective_blocks
+from signrate.stats.intervals import METHODS, effective_blocks
 from signrate.stats.thresholds import default_thresholds
 
 __all__ = ["Certificate", "blocks_needed", "certify", "simultaneous_band"]
+
+_THRESHOLDS = 300
+_BAND_ANCHORS = 16
+_SORTED_AT_MOST = 1_000_000  # Or a tenth of the scores, if that is more.
+_QS_TRIED = np.arange(1, 100) / 100
+_MOST_BLOCKS = 2**40
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +36,20 @@ class Certificate:
         guarantee covers this set whole, not a subset of it.
     threshold, cap
         The set holds each block's `cap` strongest scores with ``abs(train) >= threshold``.
-        The cap is None if it removes nothing. If nothing is certified, the threshold is NaN
-        and the cap is that of the set which came closest.
+        The cap is None if it removes nothing. If nothing is certified, the threshold is NaN.
     type_s_bound
         The share of wrong signs that the set is certified not to exceed: q, or NaN if empty.
     best_q
-        The smallest q at which something would be certified; 1 if there is none.
+        The smallest q, in hundredths, at which something would be certified; 1 if there is none.
+        It is a guide for the next experiment: the guarantee needs q to be fixed beforehand.
     limit
-        What kept the set empty: ``"blocks"`` if even perfect agreement would not have been
-        enough or the observed agreement is good enough for a larger screen, otherwise
-        ``"agreement"``. None if something is certified.
+        What kept the set empty: ``"blocks"`` if even perfect agreement would have failed, or if
+        the observed agreement would pass in a larger screen; otherwise ``"agreement"``. None if
+        something is certified.
     q, delta
         The settings.
     steps
-        The sets that were tested, in order, each with its error level, lower limit and verdict.
+        The sets that were tested, in order, each with its error level, p-value and verdict.
     band
         A simultaneous band at level ``1 - delta`` over all thresholds, for the uncapped sets
         or at the cap that the caller fixed. It is a separate statement from the certificate.
@@ -74,8 +81,9 @@ def certify(
     """Find a large set of discoveries with ``P(share of wrong signs > q) <= delta``.
 
     Training data alone lines up growing sets, each given by a threshold and a cap, and divides
-    delta among a few of the first. A set passes if its lower limit has ``2 (1 - low) <= q``, and
-    then hands its error level on to the next. The largest set that passes is certified.
+    delta between two of them. A set passes if validation shows, at its error level, that
+    ``2 (1 - RSR) <= q``; it then hands that level on to the next. The largest set that passes is
+    certified.
 
     Blocks must be independent, and a wrong sign must have an expected score of at most 1/2.
 
@@ -106,68 +114,67 @@ def certify(
     codes = inputs.block_codes(blocks, train)
     votes = inputs.as_votes(votes, train)
 
-    thresholds = default_thresholds(scores, count=400)
-    counts = count_blocks(scores, votes, codes, thresholds, averaged=True)
-    found = counts.block_discoveries
-    cap = max(int(found.max()), 1) if cap is None else cap
-    line = line_up(found, thresholds, q, delta, cap)
+    sets = CappedSets(scores, votes, codes, default_thresholds(scores, _THRESHOLDS))
+    no_cap = max(int(sets.found.max()), 1)
+    fixed_cap = None if isinstance(cap, str) else min(cap or no_cap, no_cap)
+    budget = max(_SORTED_AT_MOST, scores.size // 10)
+    candidates = Candidates(sets.found, sets.thresholds, fixed_cap, budget)
+    line = candidates.line_up(q, delta, method)
+    qs = np.union1d(_QS_TRIED, q)
+    openings = candidates.openings(qs, delta, method)
+    nested = [Step(row, fixed_cap or no_cap, 0) for row in range(len(sets.thresholds))]
+    sets.prepare([*line, *nested, *(step for opening in openings for step in opening)])
 
-    def capped(rows: np.ndarray, caps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        kept = np.minimum(found[rows], caps[:, None])
-        cut_short = kept < found[rows]
-        partial = capped_agreements(scores, votes, codes, kept * cut_short)
-        return np.where(cut_short, partial, counts.block_agreements[rows]), kept
+    def tests(steps: list[Step], q: float, perfect: bool = False) -> Iterator[dict]:
+        return _test_in_turn(sets, steps, q, delta, method, perfect)
 
-    agreed, kept = capped(line.rows, line.caps)
-    steps = _table(thresholds[line.rows], agreed, kept).assign(cap=line.caps)
-    steps = steps.join(_test_in_turn(agreed, kept, delta * line.shares, q, method), how="inner")
-
-    entries = np.flatnonzero(line.shares)
-    alone = [_lower(agreed[j], kept[j], delta * line.shares[j], method) for j in entries]
-    passed = steps.discoveries[steps.passed]
-    best = passed.idxmax() if len(passed) else entries[np.argmax(alone)]
-    certified, limit = np.zeros(scores.shape, bool), None
-    if len(passed):
-        certified.flat[strongest(scores, codes, kept[best])] = True
+    steps = pd.DataFrame(tests(line, q))
+    certified = np.zeros(scores.shape, bool)
+    threshold, used_cap, limit = np.nan, None, None
+    if steps.passed.any():
+        best = line[steps.step[steps.discoveries.where(steps.passed).idxmax()]]
+        certified.flat[sets.positions(best)] = True
+        threshold = float(sets.thresholds[best.row])
+        used_cap = best.cap if sets.found[best.row].max() > best.cap else None
     else:
-        perfect = max(
-            _lower(kept[j] * 1.0, kept[j], delta * line.shares[j], method) for j in entries
-        )
-        promising = type_s(perfect) > q or type_s(steps.rsp[best]) < q
-        limit = "blocks" if promising else "agreement"
-
-    band_cap = found.max() if isinstance(cap, str) else cap
-    nested = capped(np.arange(len(thresholds)), np.full(len(thresholds), band_cap))
-    low, high = nested_band(*nested, delta, method, "two-sided", anchors=16)
+        possible = _any_passes(tests(line, q, perfect=True))
+        limit = "agreement" if possible and type_s(steps.rsp.iloc[-1]) >= q else "blocks"
+    attained = (q for q, start in zip(qs, openings, strict=True) if _any_passes(tests(start, q)))
     return Certificate(
         certified=certified,
-        n_certified=int(certified.sum()),
-        threshold=float(steps.threshold[best]) if len(passed) else np.nan,
-        cap=int(line.caps[best]) if (kept[best] < found[line.rows[best]]).any() else None,
-        type_s_bound=q if len(passed) else np.nan,
-        best_q=float(type_s(max(alone))),
+        n_certified=int(np.count_nonzero(certified)),
+        threshold=threshold,
+        cap=used_cap,
+        type_s_bound=np.nan if limit else q,
+        best_q=float(next(attained, 1)),
         limit=limit,
         q=q,
         delta=delta,
-        steps=steps.reset_index(drop=True),
-        band=_table(thresholds, *nested).assign(
-            rsp_low=low, rsp_high=high, type_s_bound=type_s(low)
-        ),
+        steps=steps.drop(columns="step"),
+        band=_band(sets, nested, delta, method),
     )
 
 
 def blocks_needed(
     q: float = 0.2, delta: float = 0.05, agreement: float = 1.0, *, method: str = "product"
 ) -> float:
-    """Return about how many equal blocks with discoveries `certify` needs; inf if none suffice."""
+    """Return the fewest blocks with discoveries that let `certify` succeed: an integer, or inf.
+
+    This is the best case, in which the blocks are equal and each shows the given `agreement`.
+
+    >>> blocks_needed(), blocks_needed(agreement=0.95), blocks_needed(agreement=0.9)
+    (31, 60, inf)
+    """
     _check_settings(q, delta, method)
-    target = 1 - q / 2
-    if agreement <= target:
-        return np.inf
-    gain = agreement * np.log(agreement / target)
-    if agreement < 1:
-        gain += (1 - agreement) * np.log((1 - agreement) / (1 - target))
-    return int(np.ceil(np.log(4 / delta) / gain))
+    if not 0 <= agreement <= 1:
+        raise ValueError(f"agreement must lie in [0, 1], not {agreement}")
+
+    def enough(n_blocks: int) -> bool:
+        return target.log_p_of_equal_blocks(n_blocks, agreement, 1 - q / 2, method) <= log_delta
+
+    log_delta = np.log(delta)
+    needed = bisect.bisect_left(range(_MOST_BLOCKS), True, key=enough)
+    return needed if needed < _MOST_BLOCKS else np.inf
 
 
 def _check_settings(q: float, delta: float, method: str) -> None:
@@ -176,30 +183,44 @@ def _check_settings(q: float, delta: float, method: str) -> None:
     inputs.check_choice("method", method, METHODS)
 
 
-def _lower(agreed: np.ndarray, kept: np.ndarray, error: float, method: str) -> float:
-    return block_intervals(agreed[None], kept[None], error, method, "greater").low[0]
-
-
 def _test_in_turn(
-    agreed: np.ndarray, kept: np.ndarray, own_levels: np.ndarray, q: float, method: str
-) -> pd.DataFrame:
+    sets: CappedSets, line: list[Step], q: float, delta: float, method: str, perfect: bool
+) -> Iterator[dict]:
     """The fallback procedure: a set that passes adds its error level to the next set's own."""
-    tests, inherited = {}, 0.0
-    for step, own in enumerate(own_levels):
-        if level := own + inherited:
-            low = _lower(agreed[step], kept[step], level, method)
-            passed = bool(type_s(low) <= q)
-            tests[step] = {"error_level": level, "rsp_low": low, "passed": passed}
-            inherited = level * passed
-    return pd.DataFrame.from_dict(tests, orient="index")
+    inherited = 0.0
+    for position, step in enumerate(line):
+        if level := delta * step.share + inherited:
+            kept = sets.kept(step)
+            agreed = kept if perfect else sets.agreed(step)
+            p_value = np.exp(target.log_p_value(agreed, kept, 1 - q / 2, method))
+            inherited = level if p_value <= level else 0.0
+            yield {
+                "step": position,
+                "threshold": sets.thresholds[step.row],
+                "cap": min(step.cap, kept.max()),
+                **_totals(agreed, kept),
+                "error_level": level,
+                "p_value": p_value,
+                "passed": inherited > 0,
+            }
 
 
-def _table(thresholds: np.ndarray, agreed: np.ndarray, kept: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "threshold": thresholds,
-            "discoveries": kept.sum(axis=1),
-            "effective_blocks": effective_blocks(kept),
-            "rsp": ratio(agreed.sum(axis=1), kept.sum(axis=1)),
-        }
-    )
+def _any_passes(tests: Iterable[dict]) -> bool:
+    return any(test["passed"] for test in tests)
+
+
+def _band(sets: CappedSets, nested: list[Step], delta: float, method: str) -> pd.DataFrame:
+    agreed = np.array([sets.agreed(step) for step in nested])
+    kept = np.array([sets.kept(step) for step in nested])
+    low, high = nested_band(agreed, kept, delta, method, "two-sided", _BAND_ANCHORS)
+    limits = {"rsp_low": low, "rsp_high": high, "type_s_bound": type_s(low)}
+    return pd.DataFrame({"threshold": sets.thresholds, **_totals(agreed, kept), **limits})
+
+
+def _totals(agreed: np.ndarray, kept: np.ndarray) -> dict[str, np.ndarray]:
+    total = kept.sum(axis=-1)
+    return {
+        "discoveries": total,
+        "effective_blocks": effective_blocks(kept)[()],
+        "rsp": ratio(agreed.sum(axis=-1, dtype=float), total)[()],
+    }

@@ -98,9 +98,10 @@ def _terms(
         ranges.append(curve.block_discoveries[rows] / total)
     terms[1] = ranges[1] - terms[1]
     groups = _merged(first, second) if paired else np.arange(first.n_blocks + second.n_blocks)
-    sums = np.zeros((2, len(picks[0]), groups.max() + 1))
-    np.add.at(sums, (..., groups), [np.hstack(terms), np.hstack(ranges)])
-    return sums[0], sums[1]
+    sums = np.zeros((groups.max() + 1, len(picks[0]), 2))
+    np.add.at(sums, groups, np.array([np.hstack(terms), np.hstack(ranges)]).T)
+    merged = np.ascontiguousarray(sums.T)
+    return merged[0], merged[1]
 
 
 def _merged(first: Curve, second: Curve) -> np.ndarray:

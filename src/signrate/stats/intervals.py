@@ -120,7 +120,7 @@ def block_intervals(
     check_choice("alternative", alternative, ALTERNATIVES)
     log_level = np.log(2 if alternative == "two-sided" else 1) - np.log(error)
     low, high = np.zeros(agreements.shape[:-1]), np.ones(agreements.shape[:-1])
-    some = np.flatnonzero([found.any() for found in discoveries])
+    some = [row for row, found in enumerate(discoveries) if found.any()]
 
     def product_limits(row: int) -> None:
         bound = ProductBound(discoveries[row], log_level)
