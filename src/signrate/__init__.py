@@ -8,6 +8,10 @@ __version__ = "0.1.0"
 # Names load on first use, which keeps `import signrate` and `signrate --help` instant.
 _MODULE_OF = {
     "InputError": "errors",
+    "rank_test": "analysis.rank_test",
+    "rsr_curve": "stats.curve",
+    "rsr_interval": "stats.intervals",
+    "simulate_screen": "simulate.screen",
 }
 
 __all__ = sorted(_MODULE_OF)

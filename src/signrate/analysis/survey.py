@@ -1,0 +1,119 @@
+"""One pass over a count matrix: check its values, total its cells and choose its genes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from signrate.design.labels import column_of
+from signrate.errors import InputError, listing
+from signrate.kernels import in_threads, kernel
+from signrate.readers.screen import Screen
+from signrate.stats.layouts import share
+
+_LARGEST_LOG_VALUE = 25
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Per cell its sum and stored entries, per gene its detections, and the kind of values."""
+
+    totals: np.ndarray
+    entries: np.ndarray
+    detections: np.ndarray
+    lowest: float
+    highest: float
+    whole: bool
+
+    @property
+    def counts(self) -> bool:
+        return self.whole and self.lowest >= 0
+
+
+def survey(screen: Screen, detect_among: np.ndarray | None, threads: int | None) -> Survey:
+    """Scan the matrix, counting each gene's detections in the rows `detect_among`, if any."""
+    n_cells, n_genes = screen.matrix.shape
+    totals, entries = np.zeros(n_cells), np.zeros(n_cells, np.int64)
+    detections, counted = np.zeros(n_genes, np.int64), np.zeros(n_cells, bool)
+    counted[[] if detect_among is None else detect_among] = True
+    extremes = [(0.0, 0.0, True)]
+    for rows, genes, values in screen.matrix.blocks(threads):
+
+        def scan(part: slice, rows: np.ndarray = rows, values: Any = values) -> tuple[Any, ...]:
+            indptr = values.indptr[part.start : part.stop + 1]
+            sums, found = np.zeros(len(indptr) - 1), np.zeros(values.shape[1], np.int64)
+            whole = _scan(indptr, values.indices, values.data, counted[rows[part]], sums, found)
+            totals[rows[part]] += sums
+            return found, whole
+
+        entries[rows] += np.diff(values.indptr)
+        for found, extreme in in_threads(scan, share(np.diff(values.indptr), threads), threads):
+            detections[genes] += found
+            extremes.append(extreme)
+    broken = ~np.isfinite(totals)
+    if broken.any():
+        raise InputError(
+            f"{screen.name} holds NaN or infinite values, in the rows {listing(screen.obs.index[broken])}."
+        )
+    lows, highs, wholes = zip(*extremes, strict=True)
+    return Survey(totals, entries, detections, min(lows), max(highs), all(wholes))
+
+
+def library_sizes(screen: Screen, found: Survey, normalize: str | None) -> np.ndarray:
+    """Return what to divide each cell by, refusing values that must not be divided."""
+    if normalize is None:
+        return np.ones(len(screen.obs))
+    if found.lowest < 0 or (not found.whole and found.highest <= _LARGEST_LOG_VALUE):
+        kind = "negative values" if found.lowest < 0 else "small fractions, like log values"
+        layers = f"Set `layer` to one that holds counts ({listing(screen.count_layers)}), or s"
+        raise InputError(
+            f"The matrix of {screen.name} holds {kind}, so it cannot be normalised as counts. "
+            f"{layers if screen.count_layers else 'S'}et `normalize` to null (None) to rank "
+            "the values as they are."
+        )
+    return found.totals if normalize == "total" else _size_column(screen, normalize)
+
+
+def _size_column(screen: Screen, name: str) -> np.ndarray:
+    given = column_of(screen.obs, name, "normalize", screen.name)
+    sizes = pd.to_numeric(given.astype(object), errors="coerce").to_numpy(float, na_value=np.nan)
+    wrong = given.notna().to_numpy() & ~(np.isfinite(sizes) & (sizes >= 0))
+    if wrong.any():
+        raise InputError(
+            f"`normalize` needs library sizes, but the column {name!r} of {screen.name} "
+            f"holds {listing(given[wrong].unique(), limit=3)}."
+        )
+    return np.nan_to_num(sizes)
+
+
+@kernel
+def _scan(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    counted: np.ndarray,
+    sums: np.ndarray,
+    detections: np.ndarray,
+) -> tuple[float, float, bool]:
+    lowest, highest, whole = 0.0, 0.0, True
+    for row in range(len(sums)):
+        start, stop = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+        # Integer arithmetic is exact in any order, so this loop is vectorised.
+        total, counts = 0, True
+        for entry in range(start, stop):
+            count = np.int32(data[entry]) if 0 <= data[entry] < 2**31 else np.int32(-1)
+            counts &= (count >= 0) & (count == data[entry])
+            total += count
+        sums[row] = total
+        if not counts:
+            sums[row] = 0
+            for entry in range(start, stop):
+                value = float(data[entry])
+                sums[row] += value
+                lowest, highest = min(lowest, value), max(highest, value)
+                whole &= value == np.floor(value)
+        if counted[row]:
+            for entry in range(start, stop):
+                detections[np.uint32(indices[entry])] += data[entry] != 0
+    return lowest, highest, whole

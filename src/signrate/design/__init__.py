@@ -1,0 +1,1 @@
+"""From labels to comparisons, control pools and independent blocks."""

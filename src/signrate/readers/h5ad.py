@@ -1,0 +1,125 @@
+"""Read an h5ad file in place: its labels, and one matrix piece by piece."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from scipy import sparse
+from tqdm import tqdm
+
+from signrate.errors import InputError
+from signrate.readers.matrix import Block, check_indptr, checked, numeric, select
+from signrate.stats.layouts import compress, split, transpose
+
+_PIECE = 1 << 21  # Entries read at a time.
+_GAP = 1 << 14  # Unwanted entries that are quicker to read than to step over.
+
+
+@contextmanager
+def open_h5ad(path: str | Path) -> Iterator[h5py.File]:
+    """Open read-only and without a lock, so that cluster jobs can share the file."""
+    if not Path(path).is_file():
+        raise InputError(f"{path} does not exist.")
+    try:
+        # A chunk cache would read whole chunks to serve single rows.
+        with h5py.File(path, "r", locking=False, rdcc_nbytes=0) as file:
+            if "obs" not in file or "var" not in file:
+                raise InputError(f"{path} is not an h5ad file: it lacks obs or var.")
+            yield file
+    except OSError as error:
+        raise InputError(f"{path} cannot be read as an h5ad file: {error}") from error
+
+
+@dataclass(frozen=True)
+class DiskMatrix:
+    """The matrix at `key` of an h5ad file. Its lines are cells, or genes if it is CSC."""
+
+    path: Path
+    key: str
+    shape: tuple[int, int]
+    by_gene: bool
+
+    @classmethod
+    def at(cls, file: h5py.File, key: str) -> "DiskMatrix":
+        stored = file[key]
+        if isinstance(stored, h5py.Dataset):
+            shape, by_gene = stored.shape, False
+        else:
+            shape, by_gene = stored.attrs["shape"], stored.attrs["encoding-type"] == "csc_matrix"
+        return cls(Path(file.filename).resolve(), key, (int(shape[0]), int(shape[1])), by_gene)
+
+    def read(
+        self, rows: np.ndarray, genes: np.ndarray, threads: int | None
+    ) -> tuple[sparse.csr_array, np.ndarray]:
+        lines, across = (genes, rows) if self.by_gene else (rows, genes)
+        with open_h5ad(self.path) as file:
+            indptr = self._indptr(file[self.key])
+            pieces = self._pieces(file[self.key], indptr, lines)
+            values = select(
+                ((piece, wanted) for _, piece, wanted in pieces),
+                across,
+                int(np.diff(indptr)[lines].sum()),
+            )
+        if self.by_gene:
+            values = transpose(values, np.arange(len(lines)), threads)
+        return values, np.arange(len(rows))
+
+    def blocks(self, threads: int | None) -> Iterator[Block]:
+        rows, genes = np.arange(self.shape[0]), np.arange(self.shape[1])
+        lines = genes if self.by_gene else rows
+        progress = tqdm(desc=f"Checking {self.path.name}", total=len(lines), delay=3, leave=False)
+        with open_h5ad(self.path) as file, progress:
+            stored = file[self.key]
+            for covered, piece, wanted in self._pieces(stored, self._indptr(stored), lines):
+                if self.by_gene:
+                    yield rows, covered, transpose(piece, wanted, threads)
+                else:
+                    yield covered, genes, piece
+                progress.update(len(covered))
+
+    @property
+    def _name(self) -> str:
+        return f"{self.key} of {self.path}"
+
+    def _indptr(self, stored: Any) -> np.ndarray:
+        if isinstance(stored, h5py.Dataset):
+            return np.arange(self.shape[0] + 1) * self.shape[1]
+        indptr = stored["indptr"][:].astype(np.int64)
+        if len(indptr) != self.shape[self.by_gene] + 1:
+            raise InputError(f"{self._name} is corrupt: its indptr does not fit its shape.")
+        check_indptr(indptr, min(len(stored["data"]), len(stored["indices"])), self._name)
+        return indptr
+
+    def _pieces(
+        self, stored: Any, indptr: np.ndarray, lines: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, sparse.csr_array, np.ndarray]]:
+        """Yield the lines that a piece covers, the piece, and where the wanted lines are in it."""
+        if not len(lines):
+            return
+        dense = isinstance(stored, h5py.Dataset)
+        arrays = [stored] if dense else [stored["data"], stored["indices"]]
+        # Stepping over part of a compressed chunk would mean inflating the chunk twice.
+        gap = max(_GAP, *(np.prod(array.chunks) if array.compression else 0 for array in arrays))
+        skipped = np.diff(indptr[lines], prepend=0) - np.r_[0, np.diff(indptr)[lines[:-1]]]
+        far = skipped > gap
+        for part in split(np.diff(indptr)[lines] + np.where(far, 0, skipped), _PIECE):
+            wanted, opens = lines[part], np.r_[True, far[part][1:]]
+            firsts, lasts = wanted[opens], wanted[np.roll(opens, -1)] + 1
+            sizes = lasts - firsts
+            covered = np.repeat(lasts - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+            if dense:
+                piece = compress(numeric(_spans(stored, firsts, lasts), self._name), 1)
+            else:
+                data, indices = (_spans(array, indptr[firsts], indptr[lasts]) for array in arrays)
+                bounds = np.r_[0, np.cumsum(indptr[covered + 1] - indptr[covered])]
+                piece = checked(data, indices, bounds, self.shape[not self.by_gene], self._name, 1)
+            yield covered, piece, np.searchsorted(covered, wanted)
+
+
+def _spans(array: h5py.Dataset, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    spans = [array[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
+    return spans[0] if len(spans) == 1 else np.concatenate(spans)

@@ -1,0 +1,148 @@
+"""Mann-Whitney z-scores of many groups against their strata's controls."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from signrate.kernels import in_threads, kernel, thread_count
+from signrate.stats.layouts import share, split, transpose
+from signrate.stats.runs import CONTROL, Runs, cell_runs, concatenate, entry_runs
+from signrate.stats.sweep import sweep
+
+# Sizes of one sweep, in non-zeros, at which it stays in the cache.
+_CELL_SWEEP = 1 << 20
+_ENTRY_SWEEP = 1 << 16
+
+
+class Stratum(NamedTuple):
+    """Matrix rows that may be compared: `controls`, and `treated` sorted by their `groups`."""
+
+    controls: np.ndarray
+    treated: np.ndarray
+    groups: np.ndarray
+
+
+def rank_scores(
+    matrix: sparse.csr_array,
+    divisors: np.ndarray,
+    strata: Sequence[Stratum],
+    out: np.ndarray,
+    *,
+    tie_correct: bool = False,
+    threads: int | None = None,
+) -> None:
+    """Fill the zeroed `out[group, gene]` with z-scores of `matrix / divisors[:, None]`.
+
+    Strata are combined by van Elteren's weights, `w = 1 / (n1 + n0 + 1)`:
+    `z = sum w (U - n1 n0 / 2) / sqrt(sum w**2 var U)`. A group without cells gets NaN.
+    """
+    untied = np.zeros(len(out))
+    for stratum in strata:
+        groups, sizes = np.unique(stratum.groups, return_counts=True)
+        pairs = sizes * float(len(stratum.controls))
+        untied[groups] += pairs / (12 * (sizes + len(stratum.controls) + 1))
+    out[untied == 0] = np.nan
+    variance = np.zeros(out.shape) if tie_correct else None
+    with np.errstate(divide="ignore"):
+        totals = _Totals(out, untied**-0.5, variance)
+    for stratum in strata:
+        plan = _sweep_cells if _values_repeat(matrix, stratum) else _sweep_genes
+        plan(matrix, divisors, stratum, totals, thread_count(threads))
+    if variance is not None:
+        parts = share(np.full(len(out), out.shape[1]), threads)
+        in_threads(lambda part: _standardise(out[part], variance[part]), parts, threads)
+
+
+class _Totals(NamedTuple):
+    """Sums over strata, scaled so that the variance is 1 where nothing ties."""
+
+    scores: np.ndarray
+    scales: np.ndarray
+    variance: np.ndarray | None
+
+    def add(
+        self, runs: Runs, groups: np.ndarray, sizes: np.ndarray, n_controls: int, genes: slice
+    ) -> None:
+        tie_correct = self.variance is not None
+        sums = sweep(runs, sizes, n_controls, genes.stop - genes.start, tie_correct=tie_correct)
+        cells = sizes + float(n_controls)
+        weights = self.scales[groups] / (cells + 1)
+        _add_rows(self.scores, groups, genes.start, sums.excess, weights / 2, 0 * cells)
+        if tie_correct:
+            # var U = n1 n0 (N**3 - N - ties) / (12 N (N - 1))
+            factors = weights**2 * (sizes * n_controls) / (12 * cells * (cells - 1))
+            _add_rows(self.variance, groups, genes.start, sums.ties, -factors, cells**3 - cells)
+
+
+def _values_repeat(matrix: sparse.csr_array, stratum: Stratum) -> bool:
+    """Say whether a few cells hold long enough runs for sweeping by cell to pay."""
+    rows = stratum.treated[:: len(stratum.treated) // 16 + 1]
+    runs = cell_runs(matrix, rows, rows, np.broadcast_to(1.0, matrix.shape[0]))
+    return len(runs.genes) >= 3 * len(runs.values)
+
+
+def _sweep_cells(
+    matrix: sparse.csr_array, divisors: np.ndarray, stratum: Stratum, totals: _Totals, threads: int
+) -> None:
+    """Bucket the controls once, and sweep them with one batch of groups after another."""
+
+    def runs_of(rows: np.ndarray, groups: np.ndarray, threads: int) -> list[Runs]:
+        parts = share(matrix.indptr[rows + 1] - matrix.indptr[rows], threads)
+        return in_threads(lambda p: cell_runs(matrix, rows[p], groups[p], divisors), parts, threads)
+
+    def sweep_batch(batch: slice) -> None:
+        rows = stratum.treated[firsts[batch.start] :][: sizes[batch].sum()]
+        labels = np.repeat(np.arange(batch.stop - batch.start), sizes[batch])
+        runs = concatenate(controls + runs_of(rows, labels, max(threads // len(batches), 1)))
+        totals.add(runs, groups[batch], sizes[batch], n_controls, slice(0, matrix.shape[1]))
+
+    n_controls = len(stratum.controls)
+    controls = runs_of(stratum.controls, np.full(n_controls, CONTROL), threads)
+    groups, firsts, sizes = np.unique(stratum.groups, return_index=True, return_counts=True)
+    entries = matrix.indptr[stratum.treated + 1] - matrix.indptr[stratum.treated]
+    work = np.add.reduceat(entries, firsts, dtype=np.int64) + matrix.shape[1]
+    # Each batch sweeps the controls again, so it should be several times their size.
+    worthwhile = max(_CELL_SWEEP, 3 * sum(len(part.genes) for part in controls))
+    batches = split(work, work.sum() / (threads * np.ceil(work.sum() / worthwhile / threads)))
+    in_threads(sweep_batch, batches, threads)
+
+
+def _sweep_genes(
+    matrix: sparse.csr_array, divisors: np.ndarray, stratum: Stratum, totals: _Totals, threads: int
+) -> None:
+    """Sweep all cells over a few genes at a time, for continuous values."""
+
+    def sweep_genes(genes: slice) -> None:
+        runs = entry_runs(columns, genes, labels, row_divisors)
+        totals.add(runs, groups, sizes, len(stratum.controls), genes)
+
+    groups, treated, sizes = np.unique(stratum.groups, return_inverse=True, return_counts=True)
+    labels = np.concatenate([np.full(len(stratum.controls), CONTROL), treated], dtype=np.int32)
+    rows = np.concatenate([stratum.controls, stratum.treated])
+    columns, row_divisors = transpose(matrix, rows, threads), divisors[rows]
+    in_threads(sweep_genes, split(np.diff(columns.indptr) + len(groups), _ENTRY_SWEEP), threads)
+
+
+@kernel
+def _add_rows(
+    totals: np.ndarray,
+    groups: np.ndarray,
+    first_gene: int,
+    terms: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    for row in range(len(groups)):
+        target, weight, offset = totals[groups[row]][first_gene:], weights[row], offsets[row]
+        for gene in range(terms.shape[1]):
+            target[gene] += weight * (terms[row, gene] - offset)
+
+
+@kernel
+def _standardise(scores: np.ndarray, variance: np.ndarray) -> None:
+    for row in range(scores.shape[0]):
+        for gene in range(scores.shape[1]):
+            if variance[row, gene] > 0:  # Otherwise everything ties, and the score is 0.
+                scores[row, gene] /= np.sqrt(variance[row, gene])

@@ -1,0 +1,218 @@
+"""Mann-Whitney statistics of many groups against one control, in one sweep over sorted runs.
+
+Equal values form one step of the sweep, which gives exact midranks. Zeros are never visited:
+every cell is scored as if it were zero, and each non-zero adds its difference from that.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from signrate.kernels import kernel, prefetch
+from signrate.stats.runs import CONTROL, Runs
+
+_LOOK_AHEAD = 8
+
+
+class RankSums(NamedTuple):
+    """Per group and gene, `2 U - n1 n0` and, if asked for, the sum of `t**3 - t` over ties."""
+
+    excess: np.ndarray
+    ties: np.ndarray | None
+
+
+class _Steps(NamedTuple):
+    """Runs by value. Step s holds runs `bounds[s]` to `bounds[s + 1]`, its controls first."""
+
+    bounds: np.ndarray
+    groups: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+    genes: np.ndarray
+
+
+def sweep(
+    runs: Runs, sizes: np.ndarray, n_controls: int, n_genes: int, *, tie_correct: bool
+) -> RankSums:
+    """Compare each group, of `sizes[group]` cells, with the runs of group `CONTROL`.
+
+    For any one gene, `runs` must be in order of group.
+    """
+    steps, n_negative = _sort(runs)
+    # Narrow sums are faster, as more of them stay in the cache.
+    largest = int(sizes.max())
+    excess = np.empty((len(sizes), n_genes), _integer_for(4 * largest * n_controls))
+    _add_placements(*steps, n_negative, sizes, n_controls, excess)
+    if not tie_correct:
+        return RankSums(excess, None)
+    nonzeros = np.zeros((len(sizes) + 1, n_genes), np.int32)
+    _count_nonzeros(*runs, nonzeros)
+    ties = np.zeros(excess.shape)
+    _add_ties(*steps, nonzeros, sizes + n_controls, ties)
+    return RankSums(excess, ties)
+
+
+def _integer_for(largest: int) -> type:
+    return np.int32 if largest < 2**31 else np.int64
+
+
+def _sort(runs: Runs) -> tuple[_Steps, int]:
+    """Return the steps, leaving out stored zeros, and how many of them are negative."""
+    size = np.count_nonzero(runs.values)
+    steps = _Steps(
+        np.empty(size + 1, np.int64),
+        np.empty(size, np.int32),
+        np.empty(size, np.uint64),
+        np.empty(size, np.uint64),
+        runs.genes,
+    )
+    count, n_negative = _fill_steps(np.argsort(runs.values), *runs[:3], *steps[:4])
+    return steps._replace(bounds=steps.bounds[: count + 1]), n_negative
+
+
+@kernel
+def _fill_steps(
+    order: np.ndarray,
+    values: np.ndarray,
+    run_groups: np.ndarray,
+    lengths: np.ndarray,
+    bounds: np.ndarray,
+    groups: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+) -> tuple[int, int]:
+    """Deal runs into steps in their own order: NumPy's stable sort is several times slower."""
+    step_of_run = np.empty(len(order), np.int32)
+    n_steps, n_negative, placed, previous = 0, 0, 0, 0.0
+    for run in order:
+        if values[run] != 0:
+            if values[run] != previous:
+                previous, bounds[n_steps + 1] = values[run], placed
+                n_steps += 1
+                n_negative += previous < 0
+            step_of_run[run] = n_steps
+            placed += 1
+    bounds[0], stop = 0, np.uint64(0)
+    for run in range(len(order)):
+        start, stop = stop, stop + lengths[run]
+        if values[run] != 0:
+            place = bounds[step_of_run[run]]
+            groups[place], starts[place], stops[place] = run_groups[run], start, stop
+            bounds[step_of_run[run]] = place + 1
+    return n_steps, n_negative
+
+
+@kernel
+def _add_placements(
+    bounds: np.ndarray,
+    groups: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    genes: np.ndarray,
+    n_negative: int,
+    sizes: np.ndarray,
+    n_controls: int,
+    excess: np.ndarray,
+) -> None:
+    """Sum over each group's cells the controls below it, minus the controls above it."""
+    n_genes = excess.shape[1]
+    signs = np.zeros((2, n_genes), excess.dtype)  # Controls below zero, and above it.
+    for run in range(len(groups)):
+        if groups[run] == CONTROL:
+            positive = np.uint8(run >= bounds[n_negative])
+            for entry in range(starts[run], stops[run]):
+                signs[positive, genes[entry]] += 1
+    gain = np.empty(n_genes, excess.dtype)  # Of a cell at the sweep's value, over one at zero.
+    for gene in range(n_genes):
+        gain[gene] = signs[1, gene] - signs[0, gene] - n_controls
+    for row in range(len(sizes)):
+        for gene in range(n_genes):
+            excess[row, gene] = sizes[row] * (signs[0, gene] - signs[1, gene])
+
+    for step in range(len(bounds) - 1):
+        if step == n_negative:
+            for gene in range(n_genes):
+                gain[gene] += 2 * (n_controls - signs[0, gene] - signs[1, gene])
+        first, last = bounds[step], bounds[step + 1]
+        # Controls that tie with treated cells count half before them, and half after.
+        shared = groups[first] == CONTROL and groups[last - 1] != CONTROL
+        for run in range(first, last):
+            prefetch(genes, starts[min(run + _LOOK_AHEAD, len(starts) - 1)])
+            if groups[run] == CONTROL:
+                for entry in range(starts[run], stops[run]):
+                    gain[genes[entry]] += 2 - shared
+            else:
+                group = np.uint32(groups[run])
+                for entry in range(starts[run], stops[run]):
+                    excess[group, genes[entry]] += gain[genes[entry]]
+        while shared and groups[first] == CONTROL:
+            for entry in range(starts[first], stops[first]):
+                gain[genes[entry]] += 1
+            first += 1
+
+
+@kernel
+def _count_nonzeros(
+    values: np.ndarray,
+    groups: np.ndarray,
+    lengths: np.ndarray,
+    genes: np.ndarray,
+    nonzeros: np.ndarray,
+) -> None:
+    """Count per gene: the controls in the first row, then each group."""
+    stop = np.uint64(0)
+    for run in range(len(values)):
+        start, stop, row = stop, stop + lengths[run], np.uint32(groups[run] - CONTROL)
+        if values[run] != 0:
+            for entry in range(start, stop):
+                nonzeros[row, genes[entry]] += 1
+
+
+@kernel
+def _add_ties(
+    bounds: np.ndarray,
+    groups: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    genes: np.ndarray,
+    nonzeros: np.ndarray,
+    n_cells: np.ndarray,
+    ties: np.ndarray,
+) -> None:
+    """Sum `t**3 - t` over ties. A cell that joins t equal cells raises it by `3 t (t + 1)`."""
+    n_genes = ties.shape[1]
+    control_ties, controls = np.zeros(n_genes), np.zeros(n_genes, np.int32)
+    # A group's own tied cells are counted from a rising floor, which saves clearing the counts.
+    own, floor = np.zeros(n_genes, np.int64), 0
+    for step in range(len(bounds) - 1):
+        first, last = bounds[step], bounds[step + 1]
+        if last - first == 1:
+            continue
+        for run in range(first, last):
+            prefetch(genes, starts[min(run + _LOOK_AHEAD, len(starts) - 1)])
+            group, opens = np.uint32(groups[run]), run == first or groups[run - 1] != groups[run]
+            if groups[run] == CONTROL:
+                for entry in range(starts[run], stops[run]):
+                    tied = controls[genes[entry]]
+                    control_ties[genes[entry]] += tied * (tied + 1)
+                    controls[genes[entry]] = tied + 1
+            elif not opens or (run + 1 < last and groups[run + 1] == groups[run]):
+                floor += opens * len(groups)
+                for entry in range(starts[run], stops[run]):
+                    gene = genes[entry]
+                    earlier = max(own[gene] - floor, 0)
+                    ties[group, gene] += (controls[gene] + earlier) * (controls[gene] + earlier + 1)
+                    own[gene] = floor + earlier + 1
+            elif groups[first] == CONTROL:
+                for entry in range(starts[run], stops[run]):
+                    tied = controls[genes[entry]]
+                    ties[group, genes[entry]] += tied * (tied + 1)
+        while first < last and groups[first] == CONTROL:
+            for entry in range(starts[first], stops[first]):
+                controls[genes[entry]] = 0
+            first += 1
+
+    for row in range(len(n_cells)):
+        for gene in range(n_genes):
+            zeros = float(n_cells[row] - nonzeros[0, gene] - nonzeros[row + 1, gene])
+            ties[row, gene] = 3 * (ties[row, gene] + control_ties[gene]) + zeros**3 - zeros
