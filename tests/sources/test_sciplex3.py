@@ -42,7 +42,7 @@ def test_counts_equal_those_that_pandas_reads(stand_in, data, cells):
 
 
 def test_the_planted_effects_show_at_the_top_dose(stand_in, data):
-    counts = data.to_df()
+    counts = pd.DataFrame(data.X.toarray(), data.obs_names, data.var_names)
     top = counts[data.obs["dose_rank"] == 1].groupby(data.obs["drug"], observed=True).mean()
     change = np.log((top + 0.1) / (counts[data.obs["drug"] == "Vehicle"].mean() + 0.1))
     effects = stand_in.planted.effects.loc[change.index]
