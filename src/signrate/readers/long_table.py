@@ -85,8 +85,9 @@ def read_long_table(
 
     notes = _gene_notes(path, genes, int((~np.isnan(scores)).sum()) - len(places), repeats)
     groups = obs[replicate].array if replicate in obs else pd.Categorical([""] * len(obs))
-    order = pd.Series(np.flatnonzero(valued)).groupby(groups.codes[rows[valued]])
-    for code, members in order:
+    codes = groups.codes[rows[valued]]
+    by_group = np.flatnonzero(valued)[np.argsort(codes, kind="stable")]
+    for code, members in enumerate(np.split(by_group, np.bincount(codes).cumsum()[:-1])):
         where = (
             f"replicate {groups.categories[code]!r} of {path}" if replicate in obs else str(path)
         )
@@ -206,4 +207,4 @@ def _filter_notes(where: str, name: object, scores: np.ndarray, effects: np.ndar
 def _gap_at_zero(values: np.ndarray) -> bool:
     """Of normal noise, 13% lies within a quarter of the median size; 50 draws miss that rarely."""
     sizes = np.abs(values)
-    return len(sizes) >= 50 and sizes.min() > 0 and bool(sizes.min() > np.median(sizes) / 4)
+    return len(sizes) >= 50 and bool(np.mean(sizes < 4 * sizes.min()) > 0.5)

@@ -123,7 +123,8 @@ def _file(data: pd.DataFrame | pd.Series) -> str:
 
 def _parse_numbers(series: pd.Series) -> pa.Array:
     text = pa.array(series.astype(table_files.TEXT))
-    text = pc.if_else(pc.is_in(text, pa.array(["NA", ""])), None, text)
+    if pc.any(absent := pc.equal(text, "NA")).as_py():
+        text = pc.if_else(absent, None, text)
     try:
         # A failing cast is slow, so a sample goes first.
         pc.cast(text[:1000], pa.float64())
