@@ -1,0 +1,135 @@
+"""What the checks share: the strong scores, found once, and the form of an answer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from signrate.analysis.scores import Scores
+from signrate.design.labels import joined
+from signrate.design.layout import CONTROL
+from signrate.settings import STRONG
+from signrate.stats.curve import ratio
+
+CHANCE = 0.001  # The share of null scores that are strong.
+FALSE_ALARM = 0.001  # What one check may spend on chance, over all that it looks at.
+_CHUNK = 1 << 18  # Scores scanned at a time: few enough to stay in the cache.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A check's answer: each fault as culprits and text, and the table rows to flag."""
+
+    detail: str
+    faults: Sequence[tuple[Iterable[str], str]] = ()
+    perturbations: Sequence[int] | np.ndarray = ()
+    strata: Sequence[int] | np.ndarray = ()
+    ran: bool = True
+
+
+class Strong(NamedTuple):
+    """The strong scores of a subexperiment-by-gene matrix, row after row."""
+
+    rows: np.ndarray
+    genes: np.ndarray
+    scores: np.ndarray
+
+    def read(self, matrix: np.ndarray) -> np.ndarray:
+        """Return what another matrix holds in the same places."""
+        return matrix[self.rows, self.genes]
+
+    def agreement(self, votes: np.ndarray) -> np.ndarray:
+        """Score each against its vote: 1 if it agrees, 0 if not, and NaN if it has none."""
+        return (1 + np.sign(self.scores) * votes) / 2
+
+
+class Tally(NamedTuple):
+    """Per group, the discoveries that have a validation value and their total score."""
+
+    measured: np.ndarray
+    confirmed: np.ndarray
+
+    @property
+    def agreement(self) -> np.ndarray:
+        return ratio(self.confirmed, self.measured)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Summaries of `scores` that more than one check or table needs."""
+
+    scores: Scores
+
+    @cached_property
+    def strong(self) -> list[Strong]:
+        """Each replicate's own discoveries."""
+        return [find_strong(z) for z in self.scores.z]
+
+    @cached_property
+    def discoveries(self) -> Strong:
+        """The analysis's discoveries."""
+        train = self.scores.plan.train
+        return self.strong[train[0]] if len(train) == 1 else find_strong(self.scores.train)
+
+    @cached_property
+    def agreement(self) -> np.ndarray:
+        """The score of each of `discoveries`, as the curve has it; NaN without validation."""
+        found, matched = self.discoveries, self.scores.matched_votes
+        return found.agreement(
+            np.sign(found.read(self.scores.validation)) if matched is None else found.read(matched)
+        )
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The number of discoveries, by replicate and subexperiment."""
+        size = self.scores.z.shape[1]
+        return np.array([np.bincount(found.rows, minlength=size) for found in self.strong])
+
+    @cached_property
+    def pairs(self) -> Tally:
+        """A tally by training replicate, validation replicate and subexperiment."""
+        z = self.scores.z
+        pairs = Tally(*np.zeros((2, len(z), *z.shape[:2]), np.float32))
+        for train, found in enumerate(self.strong):
+            for other in set(range(len(z))) - {train}:
+                agreement = found.agreement(np.sign(found.read(z[other])))
+                pairs.measured[train, other], pairs.confirmed[train, other] = tally(
+                    found.rows, agreement, z.shape[1]
+                )
+        return pairs
+
+    @cached_property
+    def places(self) -> pd.DataFrame:
+        """The number of `cells` by `stratum`, `replicate` and `subexperiment`, without controls."""
+        cells = self.scores.plan.layout.cells
+        keys = ["stratum", "replicate", "subexperiment"]
+        sizes = cells[cells["subexperiment"] != CONTROL].groupby(keys).size()
+        return sizes.rename("cells").reset_index()
+
+    def perturbation_names(self, rows: Sequence[int] | np.ndarray) -> list[str]:
+        return joined(self.scores.plan.layout.subexperiments.iloc[rows])
+
+    def stratum_names(self, strata: Sequence[int] | np.ndarray) -> list[str]:
+        return joined(self.scores.plan.layout.strata.iloc[strata])
+
+
+def find_strong(z: np.ndarray) -> Strong:
+    """Collect the scores with ``abs(z) >= STRONG``."""
+    step, parts = max(_CHUNK // z.shape[1], 1), []
+    for start in range(0, len(z), step):
+        chunk = z[start : start + step].ravel()
+        places = np.flatnonzero(np.abs(chunk) >= STRONG).astype(np.int32)
+        rows = places // z.shape[1]
+        parts.append((rows + start, places - rows * z.shape[1], chunk[places]))
+    return Strong(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def tally(groups: np.ndarray, agreement: np.ndarray, size: int) -> Tally:
+    """Add up the discoveries' `agreement` within each of `size` groups."""
+    known = ~np.isnan(agreement)
+    if not known.all():
+        groups, agreement = groups[known], agreement[known]
+    return Tally(np.bincount(groups, minlength=size), np.bincount(groups, agreement, size))

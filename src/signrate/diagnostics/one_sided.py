@@ -1,0 +1,42 @@
+"""Do some perturbations move many genes, nearly all one way? See the paper's section 4.4."""
+
+import numpy as np
+
+from signrate.diagnostics.evidence import FALSE_ALARM, Evidence, Outcome, tally
+from signrate.errors import listing
+
+_LEAST_GENES, _LEAST_SHARE_OF_GENES, _LOPSIDED = 20, 0.05, 0.9
+
+
+def check(evidence: Evidence) -> Outcome:
+    """Flag the subexperiments whose many reproduced signs are lopsided beyond chance."""
+    found, (_, n_rows, n_genes) = evidence.discoveries, evidence.scores.z.shape
+    sides = tally(2 * found.rows + (found.scores > 0), evidence.agreement, 2 * n_rows)
+    down, up = sides.confirmed.reshape(-1, 2).T
+    both, least = up + down, max(_LEAST_GENES, _LEAST_SHARE_OF_GENES * n_genes)
+    broad = both >= least
+    if not broad.any():
+        return Outcome(f"No perturbation has {least:,.0f} reproduced discoveries.", ran=False)
+
+    # Hoeffding's bound on fair signs, shared among the rows.
+    unlikely = (up - down) ** 2 >= 2 * both * np.log(2 * broad.sum() / FALSE_ALARM)
+    rows = np.flatnonzero(broad & unlikely & (np.maximum(up, down) >= _LOPSIDED * both))
+    rows = rows[np.argsort(-both[rows], kind="stable")]
+    detail = f"One-sided: {len(rows):,} of the {broad.sum():,} perturbations that move many genes."
+    if not len(rows):
+        return Outcome(detail)
+    plan, culprits = evidence.scores.plan, evidence.perturbation_names(rows)
+    rising = up[rows] > down[rows]
+    direction = "up" if rising.all() else "one way" if rising.any() else "down"
+    if not plan.counts:
+        remedy = "check how the scores were normalised"
+    elif plan.settings.normalize is None:
+        remedy = "set `normalize` to ask about relative expression"
+    else:
+        remedy = "check the depth and health of these cells"
+    text = (
+        f"Nearly all the reproduced genes of {listing(culprits, 5)} move {direction}; they are "
+        f"{both[rows].sum() / both.sum():.0%} of all reproduced discoveries. That may be one "
+        f"global shift, not many separate effects: {remedy}."
+    )
+    return Outcome(detail, [(culprits, text)], perturbations=rows)

@@ -1,0 +1,93 @@
+"""Discoveries and their agreement, by perturbation, stratum, gene and pair of replicates."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from signrate.analysis.scores import unused_name
+from signrate.diagnostics.evidence import Evidence, tally
+from signrate.stats.curve import ratio
+
+Flags = Mapping[str, Sequence[int] | np.ndarray]
+
+
+def by_perturbation(evidence: Evidence, depth_ratio: np.ndarray, flags: Flags) -> pd.DataFrame:
+    """Tabulate the analysis's discoveries by subexperiment."""
+    labels = evidence.scores.plan.layout.subexperiments
+    return _beside(
+        labels,
+        **_totals(evidence, evidence.discoveries.rows, len(labels)),
+        depth_ratio=depth_ratio,
+        flag=_flag_column(flags, len(labels)),
+    )
+
+
+def by_gene(evidence: Evidence) -> pd.DataFrame:
+    """Tabulate the analysis's discoveries by gene."""
+    labels = pd.DataFrame({"gene": evidence.scores.plan.genes.index})
+    return _beside(labels, **_totals(evidence, evidence.discoveries.genes, len(labels)))
+
+
+def by_stratum(evidence: Evidence, depth_ratio: np.ndarray, flags: Flags) -> pd.DataFrame:
+    """Tabulate how often each stratum confirms the discoveries of the other replicates."""
+    labels, confirmations = evidence.scores.plan.layout.strata, evidence.scores.confirmations
+    claims, confirmed = (
+        np.bincount(confirmations["stratum"], confirmations[name], len(labels))
+        for name in ("claims", "confirmed")
+    )
+    perturbations = np.bincount(evidence.places["stratum"], minlength=len(labels))
+    table = _beside(
+        labels,
+        discoveries=claims.astype(int),
+        agreement=ratio(confirmed, claims),
+        perturbations=perturbations,
+        depth_ratio=depth_ratio,
+        flag=_flag_column(flags, len(labels)),
+    )
+    return table[perturbations > 0].reset_index(drop=True)
+
+
+def by_pair(evidence: Evidence) -> pd.DataFrame:
+    """Tabulate every ordered pair of replicates, if there are more than two."""
+    names = np.array(evidence.scores.plan.layout.replicates, dtype=object)
+    train, validate = np.nonzero(~np.eye(len(names), dtype=bool) & (len(names) > 2))
+    measured, confirmed = (
+        part.sum(axis=2, dtype=float)[train, validate] for part in evidence.pairs
+    )
+    discoveries = evidence.counts.sum(axis=1)[train]
+    return pd.DataFrame(
+        {
+            "train": names[train],
+            "validate": names[validate],
+            "discoveries": discoveries,
+            "agreement": ratio(confirmed, measured),
+            "missing": discoveries - measured.astype(int),
+        }
+    )
+
+
+def _totals(evidence: Evidence, groups: np.ndarray, size: int) -> dict[str, np.ndarray]:
+    discoveries, found = (
+        np.bincount(groups, minlength=size),
+        tally(groups, evidence.agreement, size),
+    )
+    return {
+        "discoveries": discoveries,
+        "agreement": found.agreement,
+        "missing": discoveries - found.measured,
+        "up": np.bincount(groups[evidence.discoveries.scores > 0], minlength=size),
+    }
+
+
+def _flag_column(flags: Flags, size: int) -> list[str]:
+    kinds = np.full(size, "", dtype=object)
+    for kind, rows in flags.items():
+        kinds[np.asarray(rows, int)] += f" {kind}"
+    return [text.strip() for text in kinds]
+
+
+def _beside(labels: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+    ours = {unused_name(name, labels.columns): values for name, values in columns.items()}
+    return pd.concat([labels, pd.DataFrame(ours, labels.index)], axis=1)

@@ -1,0 +1,133 @@
+"""Where discoveries reproduce and where they do not: a panel per table of `Diagnostics`."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, PercentFormatter
+
+from signrate.diagnostics.result import Diagnostics, measure, names
+from signrate.plots.style import BLUE, GREY, VERMILION, literal
+
+_MOST_LABELS, _MOST_BARS, _MOST_CELLS_WITH_TEXT, _MOST_TICKS = 5, 16, 8, 16
+
+
+def diagnostics_size(diagnostics: Diagnostics) -> tuple[float, float]:
+    """Return the width and height, in inches, that `draw_diagnostics` needs."""
+    return (10.5, 3.4) if diagnostics.replicates.empty else (9.0, 6.6)
+
+
+def draw_diagnostics(figure: Figure, diagnostics: Diagnostics) -> None:
+    """Fill a figure with every panel that applies."""
+    paired = not diagnostics.replicates.empty
+    axes = figure.subplots(*((2, 2) if paired else (1, 3))).ravel()
+    plot_perturbations(axes[0], diagnostics)
+    plot_strata(axes[1], diagnostics)
+    plot_genes(axes[2], diagnostics)
+    if paired:
+        plot_replicates(axes[3], diagnostics)
+
+
+def plot_perturbations(ax: Axes, diagnostics: Diagnostics) -> None:
+    """Plot each perturbation's agreement against its discoveries, and label the culprits."""
+    table = diagnostics.perturbations
+    _scatter(ax, table, measure(table, "flag").to_numpy() != "")
+    ax.set_title("Each perturbation")
+
+
+def plot_genes(ax: Axes, diagnostics: Diagnostics) -> None:
+    """Plot each gene's agreement against its discoveries."""
+    _scatter(ax, diagnostics.genes, np.zeros(len(diagnostics.genes), bool))
+    ax.set_title("Each gene")
+
+
+def plot_strata(ax: Axes, diagnostics: Diagnostics) -> None:
+    """Plot how often each stratum confirms the other replicates: by name, unless they are many."""
+    table = diagnostics.strata
+    flagged, agreement = measure(table, "flag").to_numpy() != "", measure(table, "agreement")
+    ax.set_title("Each stratum, against the other replicates")
+    if len(table) > _MOST_BARS or agreement.isna().all():
+        _scatter(ax, table, flagged)
+        return
+    places, colors = np.arange(len(table)), np.where(flagged, VERMILION, BLUE)
+    ax.axvline(0.5, color=GREY, linestyle=":", linewidth=1)
+    ax.hlines(places, 0.5, agreement, colors=list(colors), linewidth=1.5)
+    ax.scatter(agreement, places, c=colors, s=24)
+    ax.set_yticks(places, [_short(name) for name in names(table)])
+    for label, culprit in zip(ax.get_yticklabels(), flagged, strict=True):
+        label.set_color(VERMILION if culprit else "black")
+    ax.set(xlim=(-0.03, 1.03), ylim=(len(table) - 0.5, -0.5), xlabel="Agreement (chance: 50%)")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+def plot_replicates(ax: Axes, diagnostics: Diagnostics) -> None:
+    """Show the agreement of every ordered pair of replicates. It takes three or more."""
+    table = diagnostics.replicates
+    if table.empty:
+        raise ValueError("there is no matrix of pairs with only two replicates")
+    order = table["train"].unique()
+    matrix = table.pivot(index="train", columns="validate", values="agreement")
+    values = matrix.loc[order, order].to_numpy()
+    image = ax.imshow(
+        values, cmap="Blues", vmin=0.5, vmax=1, aspect="auto", interpolation="nearest"
+    )
+    if len(order) > _MOST_CELLS_WITH_TEXT:
+        ax.figure.colorbar(image, ax=ax, format=PercentFormatter(1))
+    else:
+        for row, column in np.argwhere(~np.isnan(values)):
+            value = values[row, column]
+            color = "white" if value > 0.8 else "black"
+            ax.text(column, row, f"{value:.0%}", ha="center", va="center", color=color)
+    shown = np.arange(0, len(order), -(-len(order) // _MOST_TICKS))
+    labels = [_short(name) for name in order[shown]]
+    ax.set_xticks(shown, labels, rotation=30, ha="right", rotation_mode="anchor")
+    ax.set_yticks(shown, labels)
+    ax.set(title="Each pair of replicates, with all cells", xlabel="Validation", ylabel="Training")
+
+
+def _scatter(ax: Axes, table: pd.DataFrame, flagged: np.ndarray) -> None:
+    counts, agreement = (measure(table, name).to_numpy() for name in ("discoveries", "agreement"))
+    shown = ~np.isnan(agreement)
+    ax.set(xlabel="Discoveries", ylabel="Agreement (chance: 50%)", ylim=(-0.04, 1.04))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    if not shown.any():
+        ax.set_xticks([])
+        ax.text(0.5, 0.5, "No discoveries to validate", ha="center", color=GREY)
+        return
+    # A plain axis of logarithms draws much faster than a logarithmic one.
+    x = np.log10(np.maximum(counts, 1))
+    right = max(x[shown].max(), 0.7) * 1.06
+    steps = [1, 3] if right < 3 else [1]
+    ticks = [step * 10**power for power in range(int(right) + 1) for step in steps]
+    ticks = ticks[:: 1 + int(right) // 5]
+    ax.set_xticks(np.log10(ticks), [f"{tick:,}" for tick in ticks])
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.set_xlim(-0.04 * right, right)
+    ax.axhline(0.5, color=GREY, linestyle=":", linewidth=1)
+    faint = float(np.clip(8 / np.sqrt(shown.sum()), 0.12, 0.9))
+    for rows, color, alpha in ((shown & ~flagged, BLUE, faint), (shown & flagged, VERMILION, 0.9)):
+        ax.plot(x[rows], agreement[rows], "o", color=color, alpha=alpha, ms=4, mew=0)
+
+    culprits = np.flatnonzero(shown & flagged)
+    culprits = culprits[np.argsort(-counts[culprits], kind="stable")[:_MOST_LABELS]]
+    culprits = culprits[np.argsort(-x[culprits], kind="stable")]
+    # Labels stack in the lower corner, where few points fall, so that they never overlap.
+    for place, (row, name) in enumerate(zip(culprits, names(table.iloc[culprits]), strict=True)):
+        ax.annotate(
+            _short(name),
+            (x[row], agreement[row]),
+            (float(np.clip(x[row] / right, 0.55, 1)), 0.03 + 0.065 * place),
+            textcoords="axes fraction",
+            ha="right",
+            color=VERMILION,
+            size=8,
+            arrowprops={"arrowstyle": "-", "color": VERMILION, "linewidth": 0.4, "relpos": (1, 1)},
+        ).set_in_layout(False)
+
+
+def _short(name: object, width: int = 22) -> str:
+    """Fit a user's label on one short line, keeping both ends, which tell labels apart."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    if len(text) > width:
+        text = f"{text[: width // 2]}…{text[1 - width // 2 :]}"
+    return literal(text)
