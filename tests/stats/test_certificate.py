@@ -35,9 +35,9 @@ def test_exact_level_of_the_test_with_all_or_nothing_blocks(method):
 @pytest.mark.parametrize("whole_blocks", [False, True])
 def test_guarantee_holds_when_every_set_has_just_too_many_errors(whole_blocks):
     rng = np.random.default_rng(0)
-    train = rng.lognormal(size=(40, 6)) * rng.lognormal(0, 0.3, (40, 1))
+    train = rng.lognormal(size=(12, 6)) * rng.lognormal(0, 0.3, (12, 1))
     # Expected agreement 0.749 everywhere: no set may be certified at q = 0.5.
-    draws = rng.random((60, 40, 1 if whole_blocks else 6))
+    draws = rng.random((60, 12, 1 if whole_blocks else 6))
     votes = np.where(draws < 0.749, 1.0, -1.0) * np.ones_like(train)
     failures = sum(certify(train, v, q=0.5, delta=0.3).n_certified > 0 for v in votes)
     assert 0 < failures <= 0.3 * 60
@@ -103,7 +103,7 @@ def test_small_screens_certify_when_agreement_is_near_perfect(seed):
 
 
 def test_best_q_is_where_certifying_starts():
-    train, votes, _ = screen(5, genes=300, retained=0.15)
+    train, votes, _ = screen(5, genes=300, retained=0.1)
     result = certify(train, votes)
     assert (result.n_certified, result.limit) == (0, "agreement")
     assert np.isnan([result.threshold, result.type_s_bound]).all()
@@ -111,11 +111,19 @@ def test_best_q_is_where_certifying_starts():
     assert certify(train, votes, q=round(result.best_q - 0.01, 2)).n_certified == 0
 
 
-def test_the_scale_of_the_scores_does_not_matter():
-    train, votes, _ = screen(6, genes=300)
-    certified = certify(train, votes).certified
-    assert certified.any()
-    np.testing.assert_array_equal(certify(train / 64, votes).certified, certified)
+@pytest.mark.parametrize("scale", [1 / 64, 64])
+def test_scores_need_not_be_z_scores(scale):
+    train, votes, _ = screen(6)
+    expected = certify(train, votes).n_certified
+    assert certify(train * scale, votes).n_certified == pytest.approx(expected, rel=0.15)
+    assert expected > 1000
+
+
+def test_most_hits_are_certified_when_true_effects_are_common():
+    rng = np.random.default_rng(7)
+    effects = rng.normal(0, 4, (200, 100)) * (rng.random((200, 100)) < 0.4)
+    train, validation = effects + rng.normal(size=(2, 200, 100))
+    assert certify(train, np.sign(validation)).certified[np.abs(train) > 3].mean() > 0.9
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,13 @@ from signrate.stats.target import slack
 _RETAINED = 0.38
 _NULL_EXCESS = 2.5
 _FAILURES = 0.005
+_NOISE_SPREAD = 1.4  # How far the tail's scale may exceed the median's.
 # In case the noise has heavy tails, part of delta goes to a start that assumes it is wider.
 _WARY_NOISE = 2.0
 _WARY_SHARE = 0.2
+# Sets grow by about this much a step, and skip at most this many steps for a safer set.
+_GROWTH = 1.02
+_LONGEST_SKIP = 40
 
 _upper_tail = np.vectorize(lambda z: math.erfc(z / math.sqrt(2)) / 2)
 
@@ -37,18 +41,21 @@ class Candidates:
         self._found = found
         largest = found.max(axis=1)
         doublings = np.arange(0, np.log2(max(largest[0], 1)) + 1, 0.5)
-        self._caps = np.unique(np.round(2**doublings).astype(int) if cap is None else cap)
+        # Descending, so that the larger of two equally safe sets comes first.
+        self._caps = np.unique(np.round(2**doublings).astype(int) if cap is None else cap)[::-1]
         self._sizes, self._unfilled = np.stack([self._fill(row) for row in found], axis=1)
         uncapped = self._caps >= largest[:, None]
         self._allowed = uncapped | (self._sizes <= budget) | (cap is not None)
 
-        # Scores need not be z-scores: their scale is read from the cut that 5% of them pass.
+        # Scores need not be z-scores. Their 95th percentile gives the scale of the noise unless
+        # true effects are common, so a scale above one must be borne out by the median.
         totals = found.sum(axis=1)
-        noise = np.interp(-0.05 * totals[0], -totals, thresholds) / 1.96
+        median, upper = np.interp([-0.5 * totals[0], -0.05 * totals[0]], -totals, thresholds)
+        noise = min(upper / 1.96, max(_NOISE_SPREAD * median / 0.674, 1))
         self._z = thresholds / (noise or 1)
 
     def line_up(self, q: float, delta: float, method: str) -> list[Step]:
-        """Return growing sets, each the largest that is predicted to be so safe."""
+        """Return growing sets, each predicted to be the safest of its size."""
         (wary,), (usual,) = self._safety(np.array([q]), delta, method)
         *early, start = self._opening(wary, usual)
         later = self._front(usual)
@@ -93,10 +100,17 @@ class Candidates:
         unfilled = np.vstack([self._unfilled[1:], np.ones(len(self._caps))])
         wrong = added * _upper_tail(_RETAINED * z)[:, None] + unfilled * nulls[:, None] / 2
         so_far = np.cumsum(wrong[::-1], axis=0)[::-1]
-        return np.minimum(so_far / np.maximum(self._sizes, 1) + _FAILURES, 0.5)
+        return so_far / np.maximum(self._sizes, 1) + _FAILURES
 
     def _front(self, safety: np.ndarray) -> np.ndarray:
-        """From safest to least safe, keep each set that is larger than all before it."""
-        order = np.argsort(-safety, kind="stable")[: max(np.isfinite(safety).sum(), 1)]
-        record = np.maximum.accumulate(self._sizes.flat[order])
-        return order[np.diff(record, prepend=-1) > 0]
+        """Return the safest set, then the safest of each larger size, and last the largest."""
+        sizes, start = self._sizes.ravel(), safety.argmax()
+        larger = np.flatnonzero((sizes > sizes[start]) & (safety > 0))
+        larger = larger[np.argsort(-safety[larger], kind="stable")]
+        bands, first = np.unique(np.log(sizes[larger]) // np.log(_GROWTH), return_index=True)
+        best = larger[first]
+        ends = np.searchsorted(bands, bands + _LONGEST_SKIP, side="right")
+        kept = [safety[best[i]] >= safety[best[i:end]].max() for i, end in enumerate(ends)]
+        front = np.append(start, best[kept])
+        largest = np.where(self._allowed.ravel(), sizes, 0).argmax()
+        return np.append(front, largest) if sizes[largest] > sizes[front[-1]] else front

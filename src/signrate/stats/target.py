@@ -12,6 +12,7 @@ from signrate.stats.intervals import effective_blocks
 _STAKES = np.array([0.35, 0.65, 0.9, 0.99])
 _WEIGHTS = np.array([0.05, 0.15, 0.2, 0.6])
 _MEAN_STAKE = float(_STAKES @ _WEIGHTS)
+_TYPICAL_STAKE = 0.8  # Where there are disagreements, the bolder products count for less.
 
 
 def log_p_value(agreed: np.ndarray, found: np.ndarray, target: float, method: str) -> float:
@@ -55,13 +56,15 @@ def slack(
         squares = np.interp(caps**2.0, sizes**2, _sums_by_cap(sizes**2, at_least))
         return 1 - targets[:, None] - np.sqrt(log_levels * squares / 2) / total
 
-    # Under perfect agreement, each block above the level w gains log(a / w); a disagreement
-    # then costs about 1 / w.
+    # Under perfect agreement, each block above the level w gains log(a / w). A disagreement then
+    # costs about 1 / w, and more in a block so small that it is most of what the block holds.
     logs = np.log(np.maximum(sizes, 1e-9))
     log_totals = _sums_by_cap(logs, at_least)
     level = np.interp(targets[:, None] * total, totals, sizes)
     top, bottom = (np.interp(np.log(cap), logs, log_totals) for cap in (caps, level))
-    return (_MEAN_STAKE * (top - bottom) - log_levels) * level / total
+    held = np.maximum(level, 1)
+    cost = -np.log1p(-_TYPICAL_STAKE / held) * held / (_TYPICAL_STAKE * level)
+    return (_MEAN_STAKE * (top - bottom) - log_levels) / (cost * total)
 
 
 def _log_p(log_products: np.ndarray) -> float:
