@@ -80,7 +80,7 @@ def make_plan(
     validating = layout.cells["replicate"].isin(validate).to_numpy()
     blocks = declared_blocks(screen.obs, layout, validating, settings.blocks)
     if settings.validation == "matched" and counts:
-        matching = _match(screen, counts, settings, validating, blocks)
+        matching = match_controls(screen, counts, settings, validating, blocks)
         blocks = matching.blocks
     elif settings.validation == "matched" and not settings.blocks:
         blocks = np.zeros_like(blocks)
@@ -191,13 +191,14 @@ def _check_size(layout: Layout, n_genes: int, train: list[int], validate: list[i
         )
 
 
-def _match(
+def match_controls(
     screen: Screen,
     counts: Counts,
     settings: DesignSettings,
     validating: np.ndarray,
     blocks: np.ndarray,
 ) -> Matching:
+    """Match the `validating` cells of each subexperiment with a pool of controls."""
     cells = counts.layout.cells.assign(unit=units_of(screen.obs, counts.layout, settings.unit))
     cells = cells[validating]
     # Keys come from cell names, so that the order of the file does not matter.
