@@ -1,11 +1,12 @@
 """Write result tables."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
 # What a spreadsheet would run as a formula. Signed numbers such as "-1" are safe.
-_FORMULA = r"^(?=[=@\t\r]|[+-](?![\d.]+(?:[eE][+-]?\d+)?$).)"
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+(?:[eE][+-]?\d+)?$).")
 
 
 def write_table(table: pd.DataFrame, path: str | Path, *, simulated: bool = False) -> None:
@@ -13,7 +14,13 @@ def write_table(table: pd.DataFrame, path: str | Path, *, simulated: bool = Fals
 
     A label that a spreadsheet would take for a formula gets a leading apostrophe.
     """
-    table = table.assign(data="simulated") if simulated else table.copy()
+    table = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].astype("string").str.replace(_FORMULA, "'", regex=True)
-    table.to_csv(path, sep="\t", index=False, float_format="%.10g")
+        table[name] = table[name].astype("category").map(_as_text, na_action="ignore")
+    if simulated:
+        table.insert(table.shape[1], "data", "simulated", allow_duplicates=True)
+    table.rename(columns=_as_text).to_csv(path, sep="\t", index=False)
+
+
+def _as_text(label: object) -> str:
+    return f"'{label}" if _FORMULA.match(str(label)) else str(label)

@@ -21,7 +21,6 @@ class DesignSettings:
     keep: Mapping[str, Any] = field(default_factory=dict)
     genes: Mapping[str, Any] = field(default_factory=dict)
     strata: Sequence[str] = ()
-    layer: str | None = None
     normalize: str | None = "total"
     tie_correct: bool = False
     unit: Sequence[str] = ()
@@ -35,16 +34,6 @@ class DesignSettings:
         for name in ("perturbation", "control", "train", "validate", "strata", "unit", "blocks"):
             object.__setattr__(self, name, several(getattr(self, name)))
 
-    @property
-    def obs_columns(self) -> list[str]:
-        """Every column of labels that the analysis reads."""
-        sizes = (
-            [] if self.kind == "scores" or self.normalize in (None, "total") else [self.normalize]
-        )
-        units = [name for name in self.unit if name != "cell"]
-        named = (*self.perturbation, *self.strata, *self.keep, *self.blocks, *units, *sizes)
-        return list(dict.fromkeys(map(str, named)))
-
 
 @dataclass(frozen=True, kw_only=True)
 class CurveSettings:
@@ -56,11 +45,31 @@ class CurveSettings:
     q: float = 0.2
     delta: float = 0.05
     cap: int | str | None = "auto"
+    hit_threshold: float = STRONG
+    entropy: bool = False
 
 
 def own_settings(stage: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Pick out the settings that are fields of the dataclass `stage`."""
     return {item.name: settings[item.name] for item in fields(stage) if item.name in settings}
+
+
+def reading_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick out what decides how files are read, with every column of labels that is needed."""
+    named = [
+        settings.get(key) for key in ("obs_columns", "perturbation", "strata", "keep", "blocks")
+    ]
+    units = [*several(settings.get("unit")), *several(settings.get("calibrate", {}).get("unit"))]
+    columns = [name for names in named for name in several(names)]
+    columns += [name for name in units if name != "cell"]
+    columns += [name for name in several(settings.get("normalize")) if name != "total"]
+    keys = ("path", "labels", "gene_labels", "columns", "genome", "sheet", "layer")
+    return {
+        "kind": settings.get("kind", "counts"),
+        "obs_columns": list(dict.fromkeys(columns)),
+        "replicate": settings.get("replicate", "replicate"),
+        **{key: settings[key] for key in keys if key in settings},
+    }
 
 
 def several(value: Any) -> list[Any]:

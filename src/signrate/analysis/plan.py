@@ -39,6 +39,7 @@ class Plan:
     counts: Counts | None
     matching: Matching | None
     measured: pd.DataFrame | None
+    truth: pd.DataFrame | None
     notes: list[str]
     simulated: bool
 
@@ -86,7 +87,7 @@ def make_plan(
         blocks = np.zeros_like(blocks)
     return Plan(
         settings, screen.matrix, layout, genes, train, validate, blocks, tiles, counts, matching,
-        screen.measured, screen.notes + notes + gene_notes, screen.simulated,
+        screen.measured, screen.truth, screen.notes + notes + gene_notes, screen.simulated,
     )  # fmt: skip
 
 

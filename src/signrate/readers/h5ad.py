@@ -50,7 +50,7 @@ class DiskMatrix:
             shape, by_gene = stored.shape, False
         else:
             shape, by_gene = stored.attrs["shape"], stored.attrs["encoding-type"] == "csc_matrix"
-        return cls(Path(file.filename).resolve(), key, (int(shape[0]), int(shape[1])), by_gene)
+        return cls(Path(file.filename), key, (int(shape[0]), int(shape[1])), by_gene)
 
     def read(
         self, rows: np.ndarray, genes: np.ndarray, threads: int | None

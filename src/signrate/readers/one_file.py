@@ -19,9 +19,16 @@ _ONLY_KIND = {"10x": "counts", "table": "scores"}
 
 
 def read_file(
-    file: InputFile, kind: str, needed: Sequence[str], replicate: str | None
+    file: InputFile,
+    kind: str,
+    needed: Sequence[str],
+    replicate: str | None,
+    opened: ad.AnnData | None = None,
 ) -> ad.AnnData:
-    """Read a file, leaving exactly the needed columns in ``obs`` and notes in ``uns``."""
+    """Read a file, leaving exactly the needed columns in ``obs`` and notes in ``uns``.
+
+    A matrix that is already `opened` is only labelled.
+    """
     if not file.path.exists():
         raise InputError(f"{file.path}: there is no such file or folder.")
     if _ONLY_KIND.get(file.format, kind) != kind:
@@ -44,13 +51,9 @@ def read_file(
             sheet=file.sheet,
         )
     else:
-        data = _read_matrix(file)
+        data = _read_matrix(file) if opened is None else opened
+        data.uns = {"notes": []}
         _label_rows(data, file, stored, replicate)
-        if kind == "scores" and not (data.X < 0).sum():
-            data.uns["notes"].append(
-                f"{file.path} has no negative values. If they are expression levels and not "
-                "signed scores, their agreement means nothing."
-            )
         if file.columns.get("gene"):
             _rename_genes(data, file)
     for name in set(needed) - set(stored):
@@ -71,7 +74,6 @@ def _read_matrix(file: InputFile) -> ad.AnnData:
         data = _read_listed_genes(file)
     if 0 in data.shape:
         raise InputError(f"{file.path}: the matrix is empty.")
-    data.uns = {"notes": []}
     return data
 
 

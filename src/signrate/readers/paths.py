@@ -64,6 +64,19 @@ def input_files(settings: Mapping[str, Any]) -> list[str]:
     return list(dict.fromkeys(map(str, paths)))
 
 
+def in_place(settings: Mapping[str, Any]) -> bool:
+    """Say whether the input is read where it lies, with no converted copy."""
+    files = list_inputs(settings)
+    all_h5ad = all(file.format == "h5ad" for file in files)
+    return all_h5ad and (len(files) == 1 or settings.get("kind", "counts") == "counts")
+
+
+def stands_alone(settings: Mapping[str, Any]) -> bool:
+    """Say whether the input is one file with nothing to join to it or rename in it."""
+    first, *others = list_inputs(settings)
+    return not (others or first.replicate or first.labels or first.columns or first.constants)
+
+
 def list_inputs(settings: Mapping[str, Any]) -> list[InputFile]:
     """Expand ``path``: a file, a list of files, or a mapping from replicates to either."""
     path = settings["path"]

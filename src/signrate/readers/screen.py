@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from signrate.errors import InputError, listing, nearest
+from signrate.errors import InputError, nearest
 from signrate.readers.h5ad import DiskMatrix, open_h5ad
-from signrate.readers.matrix import Matrix, MemoryMatrix, StackedMatrix
+from signrate.readers.matrix import Matrix, MemoryMatrix
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Screen:
     """Labels and one matrix.
 
     `measured` is a gene-by-replicate table where the replicates' files list different genes.
+    `truth` holds a simulation's true signs, gene by perturbation.
     `count_layers` names the file's other matrices that seem to hold counts.
     """
 
@@ -30,6 +31,7 @@ class Screen:
     simulated: bool = False
     notes: list[str] = field(default_factory=list)
     measured: pd.DataFrame | None = None
+    truth: pd.DataFrame | None = None
 
 
 def open_screen(source: Any, layer: str | None = None, threads: int | None = None) -> Screen:
@@ -43,38 +45,6 @@ def open_screen(source: Any, layer: str | None = None, threads: int | None = Non
             return replace(_open_file(source.filename, layer, threads), obs=source.obs)
         source = source.to_memory()
     return _open_memory(source, "the AnnData", layer, threads)
-
-
-def stack_screens(screens: Mapping[str, Screen], replicate: str) -> Screen:
-    """Join a screen per replicate, matching genes by name. No matrix is copied."""
-    parts = list(screens.values())
-    var = pd.concat([part.var for part in parts])
-    var = var[~var.index.duplicated()]
-    for part in parts:
-        if part.var.index.has_duplicates:
-            repeated = part.var.index[part.var.index.duplicated()].unique()
-            raise InputError(
-                f"{part.name} repeats the genes {listing(repeated)}, so they cannot be matched across files."
-            )
-    obs = pd.concat([part.obs for part in parts])
-    codes = np.repeat(np.arange(len(parts)), [len(part.obs) for part in parts])
-    obs[replicate] = pd.Categorical.from_codes(codes, [str(name) for name in screens])
-    return Screen(
-        name=" and ".join(part.name for part in parts),
-        obs=obs,
-        var=var,
-        matrix=StackedMatrix(
-            [part.matrix for part in parts],
-            [var.index.get_indexer(part.var.index) for part in parts],
-            (len(obs), len(var)),
-        ),
-        count_layers=parts[0].count_layers,
-        simulated=any(part.simulated for part in parts),
-        notes=[note for part in parts for note in part.notes],
-        measured=pd.DataFrame(
-            {str(name): var.index.isin(part.var.index) for name, part in screens.items()}, var.index
-        ),
-    )
 
 
 def _open_memory(adata: Any, name: str, layer: str | None, threads: int | None) -> Screen:
@@ -132,16 +102,18 @@ def _assemble(
 ) -> Screen:
     if 0 in matrix.shape:
         raise InputError(f"{name} is empty: it has {len(obs)} rows and {len(var)} genes.")
-    notes, measured = uns("notes"), varm("measured")
+    notes, measured, truth = uns("notes"), varm("measured"), varm("truth")
+    simulated = isinstance(uns("simulated"), bool | np.bool_) and bool(uns("simulated"))
     return Screen(
         name=name,
         obs=obs,
         var=var,
         matrix=matrix,
         count_layers=[key for key, values in matrices.items() if _starts_with_counts(values)],
-        simulated=isinstance(uns("simulated"), bool | np.bool_) and bool(uns("simulated")),
+        simulated=simulated,
         notes=[str(note) for note in notes] if isinstance(notes, list | np.ndarray) else [],
         measured=measured if isinstance(measured, pd.DataFrame) else None,
+        truth=truth if simulated and isinstance(truth, pd.DataFrame) else None,
     )
 
 

@@ -59,6 +59,8 @@ _LINCS_TABLES = (
 )
 
 SOURCES: dict[str, Source] = {
+    "simulated_screen": Source((), "counts", "Simulated by signrate."),
+    "simulated_table": Source((), "negative_controls", "Simulated by signrate."),
     "papalexi2021": Source(
         (
             _at(

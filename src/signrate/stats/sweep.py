@@ -92,13 +92,15 @@ def _fill_steps(
                 n_negative += previous < 0
             step_of_run[run] = n_steps
             placed += 1
-    bounds[0], stop = 0, np.uint64(0)
-    for run in range(len(order)):
-        start, stop = stop, stop + lengths[run]
-        if values[run] != 0:
-            place = bounds[step_of_run[run]]
-            groups[place], starts[place], stops[place] = run_groups[run], start, stop
-            bounds[step_of_run[run]] = place + 1
+    bounds[0] = 0
+    for of_controls in (True, False):  # Runs that come gene by gene interleave the two.
+        stop = np.uint64(0)
+        for run in range(len(order)):
+            start, stop = stop, stop + lengths[run]
+            if (run_groups[run] == CONTROL) == of_controls and values[run] != 0:
+                place = bounds[step_of_run[run]]
+                groups[place], starts[place], stops[place] = run_groups[run], start, stop
+                bounds[step_of_run[run]] = place + 1
     return n_steps, n_negative
 
 

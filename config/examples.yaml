@@ -1,0 +1,46 @@
+# Real data, downloaded from pinned public addresses (8 MB in all).
+analyses:
+  # CRISPR knockouts in THP-1 cells: counts of 299 genes (Papalexi et al. 2021).
+  papalexi2021:
+    source: papalexi2021
+    perturbation: perturbation
+    control: non-targeting
+    replicate: replicate
+    train: [rep_1]
+    validate: [rep_2]
+    normalize: total_umis  # These genes hold under 2% of a cell's UMIs.
+    unit: cell  # A pooled screen.
+    calibrate: {unit: guide}  # Which knockouts stand out from the nine control guides?
+
+  # Gene overexpression in U2OS cells: L1000 z-scores (Rohban et al. 2017).
+  rohban2017:
+    source: rohban2017
+    kind: scores
+    keep: {pert_type: [trt_oe]}
+    perturbation: pert_id
+    replicate: replicate
+    train: [X1]
+    validate: [X2]
+    blocks: [pert_mfc_desc]  # Wells are independent; constructs of one gene may not be.
+
+  # One drug on glioblastoma slices from five patients (Zhao et al. 2021).
+  zhao2021:
+    source: zhao2021
+    perturbation: condition
+    control: ctrl
+    replicate: patient_id
+    unit: sample_id
+    genes: {label: symbol}
+
+  # The cell-surface proteome of Purkinje cells (Shuster et al. 2022; labels by Gao and Zhao).
+  shuster2022:
+    source: shuster2022
+    kind: negative_controls
+    statistic: cnt.127C
+    minus: trt.129C
+    direction: less
+    label: role
+    tested: investigation
+    control: negative_control
+    ignore: unannotated
+    level: 0.2

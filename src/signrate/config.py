@@ -1,0 +1,151 @@
+"""Complete and validate a config, before anything runs."""
+
+import json
+import os
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jsonschema
+import yaml
+
+from signrate.bundle import ROOT
+from signrate.errors import InputError, listing, nearest
+from signrate.readers.paths import input_files
+from signrate.sources.catalog import SOURCES
+
+_RESERVED_NAMES = ("paper", "comparisons", "coverage", "rehearsal")
+_TYPE_WORDS = {
+    "array": "a list",
+    "object": "a mapping",
+    "string": "text",
+    "boolean": "true or false",
+}
+
+
+def resolve(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the config to run: the example's if it declares no analyses, with kinds filled in."""
+    config = _plain(config)
+    base = config.pop("extends", None if "analyses" in config else "config")
+    if base is not None:
+        config = _merged(_bundled(base), config)
+    analyses = config.get("analyses")
+    for analysis in analyses.values() if isinstance(analyses, dict) else ():
+        if isinstance(analysis, dict):
+            analysis.setdefault("kind", _default_kind(analysis))
+    _validate(config, _schema(), "the config")
+    for name, analysis in config["analyses"].items():
+        try:
+            _check_analysis(name, analysis)
+        except InputError as error:
+            raise InputError(f"In the analysis {name!r}: {error}") from None
+    for name in config.setdefault("sources", {}):
+        _source(name)
+    config.setdefault("mirror", os.environ.get("SIGNRATE_MIRROR") or None)
+    if config["mirror"] and not Path(config["mirror"]).expanduser().is_dir():
+        raise InputError(f"The mirror {config['mirror']} is not a folder.")
+    return config
+
+
+def check_library_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Validate the keywords of `analyze` as the config's schema would."""
+    plain = {"kind": "counts", **_plain(settings)}
+    for key in plain.keys() & {"path", "source", "orderings", "coverage_study", "parts"}:
+        raise InputError(f"`{key}` belongs in a config; analyze does not take it.")
+    _validate(plain, {"$defs": _schema()["$defs"], "$ref": "#/$defs/screen"}, "the settings")
+    return plain
+
+
+def _plain(value: Any) -> Any:
+    """Copy as JSON types with text keys, whether it came from YAML, NumPy or pathlib."""
+
+    def convert(item: Any) -> Any:
+        return (
+            item.tolist()
+            if hasattr(item, "tolist")
+            else list(item)
+            if isinstance(item, set | range)
+            else str(item)
+        )
+
+    return json.loads(json.dumps(value, default=convert))
+
+
+@cache
+def _schema() -> dict[str, Any]:
+    text = (ROOT / "workflow" / "schemas" / "config.schema.yaml").read_text(encoding="utf-8")
+    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+def _bundled(name: object) -> dict[str, Any]:
+    files = {path.stem: path for path in (ROOT / "config").glob("*.yaml")}
+    if str(name) not in files:
+        raise InputError(f"`extends` must name a bundled config. {nearest(name, files)}")
+    config = _plain(yaml.safe_load(files[str(name)].read_text(encoding="utf-8")))
+    return _merged(_bundled(config.pop("extends")), config) if "extends" in config else config
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+
+
+def _source(name: object) -> Any:
+    if str(name) not in SOURCES:
+        raise InputError(f"There is no source {name!r}. {nearest(name, SOURCES)}")
+    return SOURCES[str(name)]
+
+
+def _default_kind(analysis: Mapping[str, Any]) -> str:
+    return _source(analysis["source"]).kind if "source" in analysis else "counts"
+
+
+def _check_analysis(name: str, analysis: Mapping[str, Any]) -> None:
+    if name.casefold() in _RESERVED_NAMES:
+        raise InputError(f"the names {listing(_RESERVED_NAMES)} are taken by other results.")
+    if ("path" in analysis) == ("source" in analysis):
+        raise InputError("give either `path` or `source`.")
+    if "source" in analysis and (kind := _source(analysis["source"]).kind) != analysis["kind"]:
+        raise InputError(f"{analysis['source']} is of the kind {kind!r}, not {analysis['kind']!r}.")
+    for path in files_of(analysis):
+        if not Path(path).exists():
+            raise InputError(f"{path} does not exist. Paths start from {Path.cwd()}.")
+
+
+def files_of(analysis: Mapping[str, Any]) -> list[str]:
+    """List the user's own data files."""
+    if "path" not in analysis:
+        return []
+    if analysis["kind"] == "negative_controls":
+        return [str(Path(analysis["path"]).expanduser())]
+    return input_files(analysis)
+
+
+def _validate(value: Any, schema: Mapping[str, Any], whole: str) -> None:
+    errors = list(jsonschema.Draft202012Validator(schema).iter_errors(value))
+    if errors:
+        # A misspelt key is often why a required one is missing.
+        error = min(errors, key=lambda error: error.validator != "additionalProperties")
+        place = ": ".join(map(str, error.absolute_path))
+        raise InputError(f"In {whole}{f', under `{place}`' * bool(place)}: {_explain(error)}")
+
+
+def _explain(error: Any) -> str:
+    rule, allowed = error.validator, error.validator_value
+    if rule == "additionalProperties":
+        known = error.schema["properties"]
+        key = next(key for key in error.instance if key not in known)
+        return f"there is no setting {key!r}. {nearest(key, known)}"
+    if rule == "enum":
+        return f"{error.instance!r} is not allowed. {nearest(error.instance, allowed)}"
+    if rule == "type":
+        kinds = [
+            _TYPE_WORDS.get(kind, kind)
+            for kind in ([allowed] if isinstance(allowed, str) else allowed)
+        ]
+        return f"expected {' or '.join(kinds)}, not {error.instance!r}."
+    if rule in ("pattern", "anyOf"):
+        return f"{error.instance!r} is not allowed. {error.schema['description']}"
+    return f"{error.message}."

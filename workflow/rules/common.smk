@@ -1,0 +1,122 @@
+import importlib.util
+import re
+import sys
+from pathlib import Path
+
+# A clone must parse, and run with conda, before the library is installed.
+if importlib.util.find_spec("signrate") is None:
+    sys.path.append(str(Path(str(workflow.current_basedir)).parents[1] / "src"))
+
+from signrate import closing
+from signrate.bundle import fingerprint
+from signrate.config import files_of, resolve
+from signrate.errors import InputError
+from signrate.readers.paths import in_place
+from signrate.settings import CurveSettings, DesignSettings, own_settings, reading_settings
+from signrate.sources.catalog import SOURCES
+
+try:
+    config.update(resolve(config))
+except InputError as error:
+    sys.exit(f"signrate: {error}")
+closing.watch(workflow)
+
+ANALYSES = config["analyses"]
+TABLES = [name for name in ANALYSES if ANALYSES[name]["kind"] == "negative_controls"]
+SCREENS = [name for name in ANALYSES if name not in TABLES]
+REHEARSAL = config.get("rehearsal", False)
+APART = "/rehearsal" if REHEARSAL else ""
+SCORING_CODE = fingerprint("analysis", "design", "readers", "stats")
+MB_PER_PART = 5000
+
+
+def one_of(names):
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def settings_of(wildcards):
+    return ANALYSES[wildcards.get("analysis") or wildcards.table]
+
+
+def own(stage):
+    """A rule's share of its analysis's settings, so that no other setting reruns it."""
+    return lambda wildcards: own_settings(stage, settings_of(wildcards))
+
+
+def downloads_of(source):
+    return [f"<resources>/downloads/{source}/{file.name}" for file in SOURCES[source].files]
+
+
+def prepared(source):
+    suffix = "parquet" if SOURCES[source].kind == "negative_controls" else "h5ad"
+    return f"<resources>/prepared/{source}.{suffix}"
+
+
+def reads_own_files(settings):
+    return "path" in settings and (settings["kind"] == "negative_controls" or in_place(settings))
+
+
+def data_of(wildcards):
+    """The user's files where they can be read in place, otherwise the prepared one."""
+    settings = settings_of(wildcards)
+    if "source" in settings:
+        return [prepared(settings["source"])]
+    if reads_own_files(settings):
+        return files_of(settings)
+    return [f"<results>/{wildcards.analysis}/work/input.h5ad"]
+
+
+def opening(wildcards):
+    """How to open the data. Without a `path`, a script opens its input file."""
+    settings = settings_of(wildcards)
+    if reads_own_files(settings):
+        return reading_settings(settings)
+    return {"layer": settings.get("layer")} if "source" in settings else {}
+
+
+def panel_of(wildcards):
+    panel = settings_of(wildcards).get("genes", {}).get("panel")
+    return [panel] if isinstance(panel, str) else []
+
+
+def parts_of(name):
+    """The number of scoring jobs, which follows the size of the user's counts."""
+    settings = ANALYSES[name]
+    size = sum(Path(path).stat().st_size for path in files_of(settings)) / 1e6
+    return settings.get("parts", 1 + int(size // MB_PER_PART) * (settings["kind"] == "counts"))
+
+
+def plan_of(name):
+    return f"<results>/{name}/work/plan.pickle"
+
+
+def tiles_of(name):
+    return [f"<results>/{name}/work/tiles/{part}.pickle" for part in range(parts_of(name))]
+
+
+def sections_of(wildcards):
+    """The report's sections from the optional steps that an analysis asks for."""
+    steps = {"calibrate": "calibration"}
+    settings = settings_of(wildcards)
+    return [
+        f"<results>/{wildcards.analysis}/work/{stem}.pickle"
+        for key, stem in steps.items()
+        if settings.get(key, False) is not False
+    ]
+
+
+def growing(base, per_input_gb=0, most=float("inf")):
+    """A resource that follows the input's size up to `most`, and doubles with each retry."""
+
+    def amount(wildcards, input, attempt):
+        return int(min(base + per_input_gb * input.size_mb / 1000, most) * 2 ** (attempt - 1))
+
+    return amount
+
+
+def of_source(field):
+    return lambda wildcards, attempt: getattr(SOURCES[wildcards.source], field) * 2 ** (attempt - 1)
+
+
+def stand_in_of(wildcards):
+    return [f"<resources>/stand_ins/{wildcards.source}.simulated"] if REHEARSAL else []
