@@ -31,10 +31,8 @@ def tell_results() -> None:
         workflow, _ = _watched.pop()
         if workflow.execution_settings is None or workflow.dryrun or not workflow.is_main_process:
             return
-        summaries = {
-            str(job.output.summary) for job in workflow.dag.jobs if "summary" in job.output.keys()
-        }
-        for path in sorted(summaries):
+        summaries = (job.output.get("summary") for job in workflow.dag.jobs)
+        for path in sorted(map(str, filter(None, summaries))):
             print(Path(path).read_text(encoding="utf-8"), end="", flush=True)
 
 

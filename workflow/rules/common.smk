@@ -34,6 +34,11 @@ def one_of(names):
     return "|".join(map(re.escape, names)) or "(?!)"
 
 
+def requested():
+    """Everything that the config asks for."""
+    return [f"<results>/{name}/report.html" for name in ANALYSES]
+
+
 def settings_of(wildcards):
     return ANALYSES[wildcards.get("analysis") or wildcards.table]
 
