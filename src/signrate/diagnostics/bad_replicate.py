@@ -48,11 +48,15 @@ def _odd_ones(evidence: Evidence) -> dict[int, str]:
             own = agreement[role].max()  # It must be poor even with its best partner.
             error = np.sqrt(variance[role].mean() + variance[rest].mean())
             if usual - own >= max((usual - 0.5) / 2, _STANDARD_ERRORS * error):
-                used = number in plan.train + plan.validate
+                advice = (
+                    ", and consider leaving it out of `train` and `validate`"
+                    if number in plan.train + plan.validate
+                    else "; this analysis does not use it"
+                )
                 faults[number] = (
                     f"Replicate {name!r} is the odd one out: it agrees with the others at best "
                     f"{own:.0%} of the time, and they with one another {usual:.0%}. Check its "
-                    f"samples and labels{', and consider leaving it out of `train` and `validate`' if used else '; this analysis does not use it'}."
+                    f"samples and labels{advice}."
                 )
                 break
     return faults
@@ -71,10 +75,10 @@ def _worse_of_two(evidence: Evidence) -> dict[int, str]:
     if agreement[loud, quiet] + np.sqrt(variance[loud, quiet]) > _POOR:
         return {}
 
+    recurring = evidence.pairs.confirmed[loud, quiet].sum() / totals[loud]
     seen = (
         f"{names[loud]!r} makes {totals[loud]:,.0f} discoveries to {totals[quiet]:,.0f} in "
-        f"{names[quiet]!r}, and only {evidence.pairs.confirmed[loud, quiet].sum() / totals[loud]:.0%} "
-        "of them recur, where chance gives 50%"
+        f"{names[quiet]!r}, and {recurring:.0%} of them recur, where chance gives 50%"
     )
     # The quiet one is sound if its own discoveries recur, or if noise fills every loud row.
     recurs = agreement[quiet, loud] - _STANDARD_ERRORS * np.sqrt(variance[quiet, loud]) > 0.55

@@ -133,3 +133,8 @@ def tally(groups: np.ndarray, agreement: np.ndarray, size: int) -> Tally:
     if not known.all():
         groups, agreement = groups[known], agreement[known]
     return Tally(np.bincount(groups, minlength=size), np.bincount(groups, agreement, size))
+
+
+def robust_spread(values: np.ndarray) -> float:
+    """Estimate a standard deviation from the median absolute deviation."""
+    return 1.4826 * float(np.median(np.abs(values - np.median(values))))

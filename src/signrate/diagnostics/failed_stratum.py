@@ -7,20 +7,14 @@ import numpy as np
 import pandas as pd
 
 from signrate.design.layout import CONTROL
+from signrate.diagnostics.blame import WEAK, blame
 from signrate.diagnostics.evidence import CHANCE, FALSE_ALARM, Evidence, Outcome
-from signrate.errors import listing
 
-_LEAST_WITNESSES, _LEAST_EXPECTED, _LOPSIDED = 3, 0.65, 2.0
-
-_ADVICE = {
-    "dead": "shows almost none of the effects that are seen elsewhere",
-    "noisy": "makes many discoveries that are not seen elsewhere",
-    "unlike": "does not match the other replicates",
-}
+_LEAST_WITNESSES, _LEAST_EXPECTED, _LEAST_LOSS = 3, 0.65, 0.05
 
 
 def check(evidence: Evidence) -> Outcome:
-    """Flag strata where most witnesses fail, far more often than in the replicate's other strata.
+    """Flag strata whose witnesses fail far more often than in the replicate's other strata.
 
     A witness is a subexperiment about which the other replicates claim much more than noise does.
     """
@@ -32,22 +26,26 @@ def check(evidence: Evidence) -> Outcome:
         return Outcome("Too few perturbations have effects that recur.", ran=False)
 
     blamed: dict[tuple[int, ...], str] = {}
-    for stratum, replicate, agreement, expected in strata.itertuples():
-        halfway = (expected + 0.5) / 2
-        if agreement >= halfway:
+    for stratum, replicate, spanning, agreement, expected in strata.itertuples():
+        # Peers that hold the same perturbations are a fair comparison, so a smaller loss tells.
+        allowed = min(expected - 0.5, 1 - expected if spanning else 1) / 2
+        if expected - agreement < max(allowed, _LEAST_LOSS):
             continue
         peers = witnesses[witnesses["replicate"] == replicate]
-        fails, own = peers["agreement"].to_numpy() < halfway, peers["stratum"].to_numpy() == stratum
-        if _fisher_tail(fails, own) * len(strata) <= FALSE_ALARM:
-            culprits, symptom = _blame(evidence, stratum, replicate)
-            blamed.setdefault(
-                culprits,
-                f"{_describe(evidence, culprits, symptom)}: agreement there is {agreement:.0%}, "
-                f"where {expected:.0%} is expected and chance gives 50%. Check the treatment, "
-                "controls and plate map; then repeat it, or leave it out with `keep`.",
-            )
+        fails = peers["agreement"].to_numpy() < (expected + max(agreement, 0.5)) / 2
+        if _fisher_tail(fails, peers["stratum"].to_numpy() == stratum) * len(strata) > FALSE_ALARM:
+            continue
+        culprits, symptom = ((stratum,), WEAK) if spanning else blame(evidence, stratum, replicate)
+        blamed.setdefault(
+            culprits,
+            f"The stratum {' or '.join(map(repr, evidence.stratum_names(list(culprits))))} "
+            f"{symptom}: its clearest perturbations agree {agreement:.0%} of the time, where "
+            f"{expected:.0%} is expected. Check its treatment, controls and plate map; then "
+            "repeat it or leave it out.",
+        )
     return Outcome(
-        f"Compared {len(strata):,} of {evidence.places['stratum'].nunique():,} strata with their peers.",
+        f"Compared {len(strata):,} of {evidence.places['stratum'].nunique():,} strata with their "
+        "peers.",
         [(evidence.stratum_names(list(culprits)), text) for culprits, text in blamed.items()],
         strata=sorted({stratum for culprits in blamed for stratum in culprits}),
     )
@@ -55,6 +53,7 @@ def check(evidence: Evidence) -> Outcome:
 
 def _witnesses(evidence: Evidence) -> pd.DataFrame:
     table = evidence.places.merge(evidence.scores.confirmations, how="left").fillna(0)
+    table["spanning"] = table.duplicated(["replicate", "subexperiment"], keep=False)
     # Half of the false claims fail, so twice the usual number of failures measures the noise.
     failures = (table["claims"] - table["confirmed"]).groupby(
         [table["replicate"], table["stratum"]]
@@ -66,7 +65,7 @@ def _witnesses(evidence: Evidence) -> pd.DataFrame:
 
 
 def _expectations(evidence: Evidence, witnesses: pd.DataFrame) -> pd.DataFrame:
-    """Give each testable stratum its `replicate`, `agreement`, and what its peers make `expected`."""
+    """List the strata that can be judged, with the agreement `expected` from their peers."""
     cells = evidence.scores.plan.layout.cells
     controls = cells.loc[cells["subexperiment"] == CONTROL, "stratum"].value_counts()
     beside = witnesses["stratum"].map(controls) if evidence.scores.plan.counts else np.inf
@@ -75,6 +74,7 @@ def _expectations(evidence: Evidence, witnesses: pd.DataFrame) -> pd.DataFrame:
         .groupby("stratum")
         .agg(
             replicate=("replicate", "first"),
+            spanning=("spanning", "mean"),
             agreement=("agreement", "mean"),
             precision=("precision", "mean"),
             witnesses=("agreement", "size"),
@@ -88,8 +88,11 @@ def _expectations(evidence: Evidence, witnesses: pd.DataFrame) -> pd.DataFrame:
             # A stratum with fewer cells than its peers has every right to confirm less.
             signal = normal.inv_cdf(np.clip(usual, 0.5, 0.99))
             expected[stratum] = normal.cdf(signal * min(values[place, 1] / precision, 1))
-    strata = strata[["replicate", "agreement"]].assign(expected=pd.Series(expected, dtype=float))
-    return strata[strata["expected"] >= _LEAST_EXPECTED]
+    strata = strata.assign(
+        spanning=strata["spanning"] > 0.5, expected=pd.Series(expected, dtype=float)
+    )
+    columns = ["replicate", "spanning", "agreement", "expected"]
+    return strata.loc[strata["expected"] >= _LEAST_EXPECTED, columns]
 
 
 def _fisher_tail(fails: np.ndarray, own: np.ndarray) -> float:
@@ -105,44 +108,3 @@ def _fisher_tail(fails: np.ndarray, own: np.ndarray) -> float:
         )
         for k in range(int(fails[own].sum()), min(failed, drawn) + 1)
     )
-
-
-def _blame(evidence: Evidence, stratum: int, replicate: int) -> tuple[tuple[int, ...], str]:
-    """Decide whether a stratum that confirms little is at fault, or the source of the claims."""
-    places = evidence.places
-    rows = places.loc[places["stratum"] == stratum, "subexperiment"].to_numpy()
-    homes = places[places["subexperiment"].isin(rows)]
-    if (homes["replicate"] == replicate).sum() > 1.5 * len(rows):
-        return (stratum,), "unlike"  # Its peers confirm the very same claims.
-    home = homes.groupby("replicate")["stratum"].agg(lambda strata: strata.mode().iloc[0])
-    # Upper quartiles pass over both the inactive perturbations and the few enormous ones.
-    loudness = np.quantile(evidence.counts[:, rows], 0.75, axis=1) + 1
-    others = home.index.drop(replicate).to_numpy()
-    measured, confirmed = (part[:, :, rows].sum(axis=2) for part in evidence.pairs)
-
-    if len(others) > 1:
-        agreement = np.divide(
-            confirmed, measured, out=np.full_like(measured, 0.5), where=measured > 0
-        )
-        mutual = np.minimum(agreement, agreement.T)[np.ix_(home.index, home.index)]
-        odd = int(home.index[np.argmin(mutual.sum(axis=1))])
-        rest = np.median(loudness[home.index.drop(odd)])
-        if loudness[odd] * _LOPSIDED <= rest:
-            return (home[odd],), "dead"
-        return (home[odd],), "noisy" if loudness[odd] >= _LOPSIDED * rest else "unlike"
-
-    other = int(others[0])
-    elsewhere = np.quantile(np.delete(evidence.counts, rows, axis=1), 0.75, axis=1) + 1
-    # Whichever of the two strays further from the rest of its own replicate is at fault.
-    strays = np.log(loudness / elsewhere)
-    if abs(strays[replicate] - strays[other]) < np.log(1.5):
-        return tuple(sorted((stratum, home[other]))), "unlike"
-    odd = max(replicate, other, key=lambda number: abs(strays[number]))
-    return (home[odd],), "noisy" if strays[odd] > 0 else "dead"
-
-
-def _describe(evidence: Evidence, culprits: tuple[int, ...], symptom: str) -> str:
-    names = evidence.stratum_names(list(culprits))
-    if len(names) > 1:
-        return f"One of the strata {listing(names)} has failed, as they do not match"
-    return f"The stratum {names[0]!r} {_ADVICE[symptom]}"

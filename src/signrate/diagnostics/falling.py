@@ -7,7 +7,7 @@ from signrate.errors import listing
 
 _LEAST_DISCOVERIES, _LEAST_FALL, _STANDARD_ERRORS = 20, 0.05, 4.5
 _LEAST_AGREEMENT = 0.55  # Below this there is nothing to fall from.
-_EXPLAINED = 0.8
+_LEAST_BLAME = 0.2  # A culprit falls short by at least this share of what the worst does.
 
 
 def check(evidence: Evidence) -> Outcome:
@@ -37,19 +37,14 @@ def check(evidence: Evidence) -> Outcome:
 
     _, cut, strict, others = max(falls)
     above = tally(rows[strength > cut], agreement[strength > cut], evidence.scores.z.shape[1])
-    responsible = _responsible(others * above.measured - above.confirmed)
+    shortfall = others * above.measured - above.confirmed
+    responsible = np.flatnonzero(shortfall >= _LEAST_BLAME * shortfall.max())
+    responsible = responsible[np.argsort(-shortfall[responsible], kind="stable")]
     culprits = evidence.perturbation_names(responsible)
     detail = f"Agreement falls from {others:.0%} to {strict:.0%} above |z| = {cut:.1f}"
     text = (
-        f"{detail}, mostly because of {listing(culprits, 5)}. Very strong scores that do not "
+        f"{detail}, above all because of {listing(culprits, 5)}. Very strong scores that do not "
         "recur suggest wells that failed in one replicate: inspect them, and do not count on a "
         "stricter threshold."
     )
     return Outcome(f"{detail}.", [(culprits, text)], perturbations=responsible)
-
-
-def _responsible(shortfall: np.ndarray) -> np.ndarray:
-    """List the fewest rows that make up most of the shortfall."""
-    order = np.argsort(-shortfall, kind="stable")
-    running = np.cumsum(np.maximum(shortfall[order], 0))
-    return order[: np.searchsorted(running, _EXPLAINED * running[-1]) + 1]

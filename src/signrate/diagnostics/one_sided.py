@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from signrate.diagnostics.evidence import FALSE_ALARM, Evidence, Outcome, tally
+from signrate.analysis.scores import Scores
+from signrate.diagnostics.evidence import FALSE_ALARM, Evidence, Outcome, robust_spread, tally
 from signrate.errors import listing
+from signrate.stats.curve import ratio
 
 _LEAST_GENES, _LEAST_SHARE_OF_GENES, _LOPSIDED = 20, 0.05, 0.9
+_SAMPLE, _STANDARD_DEVIATIONS = 500, 3.5
 
 
 def check(evidence: Evidence) -> Outcome:
@@ -21,13 +24,14 @@ def check(evidence: Evidence) -> Outcome:
     # Hoeffding's bound on fair signs, shared among the rows.
     unlikely = (up - down) ** 2 >= 2 * both * np.log(2 * broad.sum() / FALSE_ALARM)
     rows = np.flatnonzero(broad & unlikely & (np.maximum(up, down) >= _LOPSIDED * both))
+    rows = rows[_beyond_well_effects(evidence.scores, rows)] if len(rows) else rows
     rows = rows[np.argsort(-both[rows], kind="stable")]
     detail = f"One-sided: {len(rows):,} of the {broad.sum():,} perturbations that move many genes."
     if not len(rows):
         return Outcome(detail)
     plan, culprits = evidence.scores.plan, evidence.perturbation_names(rows)
     rising = up[rows] > down[rows]
-    direction = "up" if rising.all() else "one way" if rising.any() else "down"
+    direction = "up" if rising.all() else "in one direction each" if rising.any() else "down"
     if not plan.counts:
         remedy = "check how the scores were normalised"
     elif plan.settings.normalize is None:
@@ -40,3 +44,22 @@ def check(evidence: Evidence) -> Outcome:
         f"global shift, not many separate effects: {remedy}."
     )
     return Outcome(detail, [(culprits, text)], perturbations=rows)
+
+
+def _beyond_well_effects(scores: Scores, rows: np.ndarray) -> np.ndarray:
+    """Say which rows shift further than wells drift, since two drifts agree half of the time."""
+    sides = ((scores.train, scores.plan.train), (scores.validation, scores.plan.validate))
+
+    def shifts(some: np.ndarray) -> list[np.ndarray]:
+        return [_row_means(z, some) / np.sqrt(len(replicates)) for z, replicates in sides]
+
+    count = len(scores.train)
+    drifts = np.subtract(*shifts(np.union1d(np.arange(0, count, -(-count // _SAMPLE)), rows[:1])))
+    drift = robust_spread(drifts[~np.isnan(drifts)]) / np.sqrt(2)
+    return np.abs(shifts(rows)).min(axis=0) >= _STANDARD_DEVIATIONS * drift
+
+
+def _row_means(z: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    finite = (z[row][np.isfinite(z[row])] for row in rows)
+    totals, sizes = np.transpose([(values.sum(), len(values)) for values in finite])
+    return ratio(totals, sizes)

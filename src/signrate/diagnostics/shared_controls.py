@@ -50,7 +50,7 @@ def _neighbours_votes(evidence: Evidence, groups: list[np.ndarray]) -> np.ndarra
     """For each discovery, the mean validation sign of its gene in the rest of its group."""
     found, validation = evidence.discoveries, evidence.scores.validation
     votes = np.full(len(found.rows), np.nan, np.float32)
-    bounds = np.searchsorted(found.rows, np.arange(len(validation) + 1))
+    bounds = np.searchsorted(found.rows, np.arange(len(validation) + 1)).tolist()
     own = np.sign(found.read(validation))
     for members in groups:
         panel = members[:: -(-len(members) // _PANEL)]

@@ -2,30 +2,48 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from signrate.diagnostics.evidence import Evidence, Outcome, Strong
+from signrate.diagnostics.evidence import Evidence, Outcome, Strong, robust_spread
 
 _SUSPECTS = 200  # The search is over pairs of these: the rows with most to lose.
 _SIGNATURE = 100  # The strongest genes stand for a row.
 _LEAST_SHARED, _MOST_PAIRS = 4, 20
 _RETAINED, _RECOGNIZED, _STANDARD_DEVIATIONS = 0.3, 0.5, 6.0
+# Where even the strongest rows are mostly lost, artefacts match by accident.
+_STRONGEST, _MOST_LOST = 10, 7
+
+
+class _Lost(NamedTuple):
+    """Rows of one replicate whose strong scores vanish in another, and their signatures."""
+
+    rows: np.ndarray
+    signatures: sparse.csr_array
+    usual: bool
 
 
 def check(evidence: Evidence) -> Outcome:
     """Search each replicate and the next for discoveries that moved to another label."""
-    count, n_rows = evidence.counts.shape
+    z, (count, n_rows) = evidence.scores.z, evidence.counts.shape
     if n_rows < 2:
         return Outcome("This takes two perturbations.", ran=False)
     if evidence.counts.max() < _LEAST_SHARED:
         return Outcome("No perturbation has enough discoveries to be recognised.", ran=False)
-    seen = defaultdict(list)
+    seen, searched = defaultdict(list), False
     for first in range(count if count > 2 else 1):
-        replicates = (first, (first + 1) % count)
-        for pair in {tuple(sorted(move)) for move in _moves(evidence, *replicates)}:
-            seen[pair].append(replicates)
+        second = (first + 1) % count
+        lost = _find_lost(evidence.strong[first], z[second])
+        gained = _find_lost(evidence.strong[second], z[first])
+        if lost.usual or gained.usual:
+            continue
+        searched = True
+        for pair in {tuple(sorted(move)) for move in _moves(lost, gained, z[first], z[second])}:
+            seen[pair].append((first, second))
+    if not searched:
+        return Outcome("Even the strongest effects seldom recur under their own label.", ran=False)
 
     names, faults = evidence.scores.plan.layout.replicates, []
     for pair, between in sorted(seen.items()):
@@ -45,50 +63,50 @@ def check(evidence: Evidence) -> Outcome:
     )
 
 
-def _moves(evidence: Evidence, first: int, second: int) -> Iterator[tuple[int, int]]:
-    """Yield rows of `first` and of `second` that match each other, and not themselves."""
-    z = evidence.scores.z
-    rows, lost = _lost_signatures(evidence.strong[first], z[second])
-    others, gained = _lost_signatures(evidence.strong[second], z[first])
-    if not len(rows) or not len(others):
-        return
-    shared = (lost.sign() @ gained.sign().T).toarray()
-    likeness = shared / np.sqrt(np.outer(np.diff(lost.indptr), np.diff(gained.indptr)))
-    best = likeness.argmax(axis=1)
-    mutual = np.flatnonzero(likeness.argmax(axis=0)[best] == np.arange(len(rows)))
-    mutual = mutual[shared[mutual, best[mutual]] >= _LEAST_SHARED]
-    for place in mutual[np.argsort(-likeness[mutual, best[mutual]])][:_MOST_PAIRS]:
-        row, other = int(rows[place]), int(others[best[place]])
-        if _stands_out(lost[[place]], z[second], other) and _stands_out(
-            gained[[best[place]]], z[first], row
-        ):
-            yield row, other
-
-
-def _lost_signatures(found: Strong, elsewhere: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
-    """Pick the rows whose strong scores mostly vanish `elsewhere`, and their strongest genes."""
+def _find_lost(found: Strong, elsewhere: np.ndarray) -> _Lost:
     size, echoes = len(elsewhere), np.sign(found.scores) * found.read(elsewhere)
     known = np.isfinite(echoes) & np.isfinite(found.scores)
-    rows, genes, scores = (part[known] for part in found)
+    rows, genes, scores = found if known.all() else (part[known] for part in found)
     counts = np.bincount(rows, minlength=size)
     strength, echo = np.bincount(rows, np.abs(scores), size), np.bincount(rows, echoes[known], size)
-    suspects = np.flatnonzero((counts >= _LEAST_SHARED) & (echo < _RETAINED * strength))
-    suspects = suspects[np.argsort(-strength[suspects], kind="stable")[:_SUSPECTS]]
+    order = np.argsort(-strength, kind="stable")
+    is_lost = ((counts >= _LEAST_SHARED) & (echo < _RETAINED * strength))[order]
+    suspects = order[is_lost][:_SUSPECTS]
     signatures = np.zeros((len(suspects), elsewhere.shape[1]), np.float32)
     for signature, stop, count in zip(
         signatures, np.cumsum(counts)[suspects], counts[suspects], strict=True
     ):
         top = stop - count + np.argsort(-np.abs(scores[stop - count : stop]))[:_SIGNATURE]
         signature[genes[top]] = scores[top]
-    return suspects, sparse.csr_array(signatures)
+    return _Lost(suspects, sparse.csr_array(signatures), is_lost[:_STRONGEST].sum() > _MOST_LOST)
 
 
-def _stands_out(signature: sparse.csr_array, z: np.ndarray, row: int) -> bool:
-    """Say whether `row` has much of a signature, and far more than the usual row has."""
+def _moves(
+    lost: _Lost, gained: _Lost, first: np.ndarray, second: np.ndarray
+) -> Iterator[tuple[int, int]]:
+    """Yield rows of `first` and of `second` that are each other's best match."""
+    if not len(lost.rows) or not len(gained.rows):
+        return
+    shared = (lost.signatures.sign() @ gained.signatures.sign().T).toarray()
+    sizes = np.outer(np.diff(lost.signatures.indptr), np.diff(gained.signatures.indptr))
+    likeness = shared / np.sqrt(sizes)
+    best = likeness.argmax(axis=1)
+    mutual = np.flatnonzero(likeness.argmax(axis=0)[best] == np.arange(len(best)))
+    mutual = mutual[shared[mutual, best[mutual]] >= _LEAST_SHARED]
+    for place in mutual[np.argsort(-likeness[mutual, best[mutual]])][:_MOST_PAIRS]:
+        row, other = int(lost.rows[place]), int(gained.rows[best[place]])
+        if _moved(lost.signatures[[place]], second, row, other) and _moved(
+            gained.signatures[[best[place]]], first, other, row
+        ):
+            yield row, other
+
+
+def _moved(signature: sparse.csr_array, z: np.ndarray, home: int, away: int) -> bool:
+    """Say whether row `away` has much of a signature: far more than `home` or the usual row."""
     length = np.linalg.norm(signature.data)
     values = np.nan_to_num(z[:, signature.indices], posinf=0, neginf=0)
     projections = values @ (signature.data / length)
-    rest = np.delete(projections, row)
-    centre = np.median(rest)
-    spread = max(1.4826 * np.median(np.abs(rest - centre)), 1)
-    return projections[row] >= max(_RECOGNIZED * length, centre + _STANDARD_DEVIATIONS * spread)
+    rest = np.delete(projections, away)
+    margin = _STANDARD_DEVIATIONS * max(robust_spread(rest), 1)
+    baseline = max(np.median(rest), projections[home])
+    return projections[away] >= max(_RECOGNIZED * length, baseline + margin)

@@ -45,7 +45,7 @@ def plot_strata(ax: Axes, diagnostics: Diagnostics) -> None:
     """Plot how often each stratum confirms the other replicates: by name, unless they are many."""
     table = diagnostics.strata
     flagged, agreement = measure(table, "flag").to_numpy() != "", measure(table, "agreement")
-    ax.set_title("Each stratum, against the other replicates")
+    ax.set_title("Each stratum, as validation")
     if len(table) > _MOST_BARS or agreement.isna().all():
         _scatter(ax, table, flagged)
         return
