@@ -1,0 +1,36 @@
+import anndata as ad
+import pytest
+from diagnostics.screens import diagnosed
+
+
+def test_papalexi_agrees_well_and_raises_nothing(mirror):
+    data = ad.read_h5ad(mirror / "papalexi2021/papalexi2021.h5ad")
+    settings = {"control": "non-targeting", "normalize": "total_umis", "unit": "cell"}
+    found = diagnosed(data, strata=(), **settings)
+    assert found.findings == []
+    assert found.replicates["agreement"].min() > 0.9
+
+
+def test_rohban_agrees_poorly_and_misses_wells(mirror):
+    data = ad.read_h5ad(mirror / "rohban2017/rohban2017_level4.h5ad")
+    settings = {"perturbation": "pert_id", "keep": {"pert_type": "trt_oe"}, "validate": "X2"}
+    found = diagnosed(data, strata=(), **settings)
+    culprits = {finding.kind: set(finding.culprits) for finding in found.findings}
+    wells = data.obs[data.obs["pert_type"] == "trt_oe"].astype(str)
+    first, second = (set(wells.loc[wells["replicate"] == name, "pert_id"]) for name in ("X1", "X2"))
+    assert culprits.keys() == {"missing_validation", "falling_agreement"}
+    assert culprits["missing_validation"] == first - second
+    assert found.replicates["agreement"].max() < 0.6
+
+
+def test_zhao_depends_on_the_training_patient(mirror):
+    data = ad.read_h5ad(mirror / "zhao2021/zhao2021.h5ad")
+    found = diagnosed(
+        data, perturbation="condition", control="ctrl", replicate="patient_id", strata=()
+    )
+    assert {finding.kind: finding.culprits for finding in found.findings} == {
+        "training_dependence": ("PW040",),
+        "depth_imbalance": ("PW040",),
+    }
+    pairs = found.replicates[found.replicates["train"] == "PW030"]
+    assert pairs["agreement"].tolist() == pytest.approx([0.735, 0.805, 0.79, 0.62])
