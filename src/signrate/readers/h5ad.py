@@ -25,13 +25,22 @@ def open_h5ad(path: str | Path) -> Iterator[h5py.File]:
     if not Path(path).is_file():
         raise InputError(f"{path} does not exist.")
     try:
-        # A chunk cache would read whole chunks to serve single rows.
-        with h5py.File(path, "r", locking=False, rdcc_nbytes=0) as file:
+        with _open_unlocked(path) as file:
             if "obs" not in file or "var" not in file:
                 raise InputError(f"{path} is not an h5ad file: it lacks obs or var.")
             yield file
     except OSError as error:
         raise InputError(f"{path} cannot be read as an h5ad file: {error}") from error
+
+
+def _open_unlocked(path: str | Path) -> h5py.File:
+    try:
+        # A chunk cache would read whole chunks to serve single rows.
+        return h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+    except OSError as error:
+        if "locking flag" not in str(error):
+            raise
+    return h5py.File(path, "r")  # This process has it open already, as for a backed AnnData.
 
 
 @dataclass(frozen=True)

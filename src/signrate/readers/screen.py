@@ -47,6 +47,14 @@ def open_screen(source: Any, layer: str | None = None, threads: int | None = Non
     return _open_memory(source, "the AnnData", layer, threads)
 
 
+def open_labels(path: str | PathLike[str]) -> tuple[Screen, str]:
+    """Open an h5ad at the matrix likeliest to hold counts, and name that matrix."""
+    with open_h5ad(path) as file:
+        first = "X" if "X" in file else next(iter(file.get("layers", ())), "X")
+    screen = open_screen(path, first)
+    return screen, min(screen.count_layers, key=lambda name: name == "raw", default=first)
+
+
 def _open_memory(adata: Any, name: str, layer: str | None, threads: int | None) -> Screen:
     matrices = {"X": adata.X, "raw": None if adata.raw is None else adata.raw.X, **adata.layers}
     matrices = {key: values for key, values in matrices.items() if key and values is not None}
@@ -60,8 +68,10 @@ def _open_file(path: Any, layer: str | None, threads: int | None) -> Screen:
     import anndata as ad
 
     with open_h5ad(path) as file:
-        if isinstance(file["obs"], h5py.Dataset):  # Before anndata 0.7, which only reads whole.
-            return _open_memory(ad.read_h5ad(path), str(path), layer, threads)
+        before_elements = isinstance(file["obs"], h5py.Dataset)
+    if before_elements:  # Files older than anndata 0.7 can only be read whole.
+        return _open_memory(ad.read_h5ad(path), str(path), layer, threads)
+    with open_h5ad(path) as file:
         keys = {
             "X": "X",
             "raw": "raw/X",

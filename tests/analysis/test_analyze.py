@@ -1,0 +1,183 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from screens import SETTINGS, SMALL, cells
+
+import signrate as sr
+from signrate.analysis import counts
+
+
+@pytest.fixture(scope="module")
+def screen():
+    return sr.simulate_screen(**SMALL, replicates=3)
+
+
+@pytest.fixture(scope="module")
+def reference(screen):
+    return analyze(screen)
+
+
+def analyze(data, **changes):
+    return sr.analyze(data, **SETTINGS | {"draws": 5} | changes)
+
+
+def assert_same(one, other):
+    for name in ("curve", "hits"):
+        tables = (
+            getattr(result, name).drop(columns="true_sign_error", errors="ignore")
+            for result in (one, other)
+        )
+        pd.testing.assert_frame_equal(*tables, check_exact=True)
+    pd.testing.assert_frame_equal(one.diagnostics.strata, other.diagnostics.strata)
+
+
+def scores(values, **columns):
+    return cells(np.array(values, float), **columns)
+
+
+def test_the_papers_estimate_follows_from_the_rank_tests(screen, reference):
+    z = sr.rank_test(screen, "perturbation", "control", replicate="replicate", strata="plate")
+    train, *others = z.X.reshape(3, 12, -1)
+    strong = np.abs(train) >= 3.29
+    agreement = np.mean((1 + np.sign(train) * np.sign(sum(others)))[strong] / 2)
+    assert reference.headline["discoveries"] == strong.sum() == len(reference.hits)
+    assert reference.headline["rsp_all_cells"] == pytest.approx(agreement)
+    paper = analyze(screen, validation="paper")
+    assert paper.headline["rsp"] == pytest.approx(agreement)
+    xi = strong.sum() ** 2 / (strong.sum(axis=1) ** 2).sum()
+    assert paper.headline["rsp_low"] == pytest.approx(agreement - np.sqrt(np.log(40) / (2 * xi)))
+    assert paper.certification is None and "validation: paper" in paper.summary()[1]
+
+
+def test_hits_are_ranked_and_carry_their_own_scores(screen, reference):
+    z = sr.rank_test(screen, "perturbation", "control", replicate="replicate", strata="plate")
+    z = z.to_df().set_axis(pd.MultiIndex.from_frame(z.obs[["replicate", "perturbation"]]))
+    assert reference.hits["z"].abs().is_monotonic_decreasing
+    for hit in reference.hits.head(20).itertuples():
+        assert hit.z_R3 == pytest.approx(z.loc[("R3", hit.perturbation), hit.gene], rel=1e-5)
+        assert hit.sign == screen.varm["truth"].loc[hit.gene, hit.perturbation]
+
+
+@pytest.mark.parametrize("layout", [sparse.csr_matrix, sparse.csc_matrix])
+def test_order_threads_and_tiles_change_nothing(screen, reference, layout, monkeypatch, tmp_path):
+    shuffled = screen[np.random.default_rng(0).permutation(screen.n_obs)].copy()
+    shuffled.X = layout(shuffled.X)
+    shuffled.write_h5ad(tmp_path / "screen.h5ad")
+    monkeypatch.setattr(counts, "TILE_ENTRIES", 20_000)
+    tiled = analyze(tmp_path / "screen.h5ad", threads=1)
+    assert len(tiled.scores.plan.tiles) > 4
+    assert_same(tiled, reference)
+
+
+def test_a_file_per_replicate_is_joined_by_gene_name(screen, tmp_path):
+    paths = {name: tmp_path / f"{name}.h5ad" for name in ("R1", "R2")}
+    first, second = (screen[screen.obs["replicate"] == name] for name in paths)
+    first.copy().write_h5ad(paths["R1"])
+    second[:, np.arange(40, 4, -1)].copy().write_h5ad(paths["R2"])
+    joined = analyze(paths, normalize=None)
+    whole = analyze(screen, normalize=None, keep={"replicate": ["R1", "R2"]})
+    np.testing.assert_array_equal(joined.scores.z[..., 5:41], whole.scores.z[..., 5:41])
+    lost = ~joined.hits["gene"].isin(screen.var_names[5:41])
+    assert joined.headline["missing"] == lost.sum() > 0
+
+
+def test_missing_validation_fails_and_missing_training_discovers_nothing():
+    data = scores(
+        [[5, -5], [4, 6], [1, 0], [9, 9]], drug=list("abac"), replicate=["X1", "X1", "X2", "X2"]
+    )
+    result = sr.analyze(data, kind="scores", perturbation="drug")
+    row = result.headline
+    assert (row["discoveries"], row["missing"], row["rsp"], row["rsp_measured"]) == (
+        4,
+        2,
+        0.375,
+        0.75,
+    )
+    assert result.outlook.blocks == 1 and "`blocks`" in result.outlook.sentences[-1]
+
+
+def test_repeated_rows_are_averaged_and_replicates_combined():
+    data = scores([[2], [4], [5], [np.nan], [1]], drug="a", replicate=[1, 1, 2, 3, 4])
+    result = sr.analyze(data, kind="scores", perturbation="drug", train=["1", 2.0, 3])
+    assert result.scores.train[0, 0] == pytest.approx((3 + 5) / np.sqrt(2))
+    assert result.outlook.validate == ["4"]
+
+
+def test_noise_says_so_and_claims_nothing():
+    noise = np.random.default_rng(0).uniform(-2, 2, (20, 30))
+    data = scores(noise, drug=list(range(10)) * 2, replicate=np.repeat(["A", "B"], 10))
+    result = sr.analyze(data, kind="scores", perturbation="drug", blocks="drug")
+    assert result.summary()[0].startswith("No discoveries")
+    assert np.isnan(result.headline["rsp"]) and result.hits.empty
+    assert (result.headline["rsp_low"], result.headline["rsp_high"]) == (0, 1)
+    assert len(result.plot().axes) == 2
+
+
+def test_values_that_are_not_counts_get_no_certificate(screen):
+    logged = ad.AnnData(screen.X.log1p(), obs=screen.obs)
+    result = analyze(logged, normalize=None)
+    assert result.certification is None and "not counts" in result.summary()[1]
+    assert result.headline["rsp"] > 0.9
+
+
+def test_without_a_unit_each_stratum_is_one_block(screen):
+    result = sr.analyze(
+        screen, perturbation="perturbation", control="control", strata="plate", draws=2
+    )
+    assert result.outlook.blocks == 2 and "`unit`" in result.outlook.sentences[-1]
+    assert result.certification.limit == "blocks"
+
+
+def timed_screen():
+    """No drug does anything, but the first gene rises with time."""
+    rng = np.random.default_rng(0)
+    time, drug = rng.choice([24, 72], 1600), rng.choice(["DMSO", "x"], 1600)
+    dose = np.where(drug == "DMSO", 0, rng.choice([0.1, 10], 1600)).astype(np.float32)
+    values = rng.poisson(np.column_stack([time, np.full(1600, 50)])).astype(np.int32)
+    return cells(values, drug=drug, dose=dose, time=time, replicate=rng.choice([1, 2], 1600))
+
+
+def test_controls_are_those_of_the_same_time_point():
+    result = sr.analyze(timed_screen(), perturbation=["drug", "dose", "time"], control="DMSO")
+    assert result.outlook.subexperiments == 4 and result.hits.empty
+    assert "same 'time'" in result.notes[0]
+
+
+def test_filters_match_numbers_typed_as_text_and_spare_controls_of_their_own_dose():
+    data = timed_screen()
+    keep = {"time": ["24.0"], "dose": "0.1"}
+    result = sr.analyze(data, perturbation=["drug", "dose"], control="DMSO", keep=keep)
+    at_24 = data.obs[data.obs["time"] == 24]
+    assert list(result.skipped["left"]) == [len(at_24), (at_24["dose"] < 1).sum()]
+    assert result.scores.plan.layout.subexperiments.to_numpy().tolist() == [["x", "0.1"]]
+
+
+def test_a_panel_restricts_the_genes(screen, tmp_path):
+    (tmp_path / "panel.txt").write_text("\ufeffG3\r\n\r\nG1\r\nabsent\r\n")
+    result = analyze(screen, genes={"panel": tmp_path / "panel.txt"})
+    assert list(result.scores.plan.genes.index) == ["G1", "G3"]
+    assert "'absent'" in result.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"train": "R1", "validate": ["R1", "R2"]}, "'R1' is under both"),
+        ({"train": ["R1", "R2", "R3"]}, "No replicate is left to validate"),
+        ({"validate": "r2"}, "Did you mean 'R2'"),
+        ({"keep": {"replicate": "R1"}}, "Two replicates are needed"),
+        ({"keep": {"plate": "plate9"}}, "`keep` asks for 'plate9'"),
+        ({"unit": "wells"}, "`unit` names the column 'wells'"),
+        ({"blocks": "plates"}, "Did you mean 'plate'"),
+        ({"genes": {"min_cells": 10**6}}, "No gene of the AnnData is detected"),
+        ({"genes": {"panel": ["STAT1"]}}, "No gene of the panel"),
+        ({"normalise": None}, "Did you mean 'normalize'"),
+        ({"q": 20}, "under `q`"),
+        ({"kind": "scores"}, "`unit` applies to counts"),
+    ],
+)
+def test_bad_settings_name_their_cause(screen, changes, message):
+    with pytest.raises(sr.InputError, match=message):
+        analyze(screen, **changes)

@@ -1,0 +1,71 @@
+import dataclasses
+
+import pytest
+import yaml
+
+from signrate import InputError
+from signrate.bundle import ROOT
+from signrate.config import resolve
+from signrate.settings import CurveSettings, DesignSettings
+
+GOOD = {"source": "papalexi2021", "perturbation": "perturbation", "control": "non-targeting"}
+
+
+def test_the_examples_run_only_when_no_analysis_is_declared():
+    assert list(resolve({})["analyses"]) == ["example", "example_table"]
+    assert list(resolve({"analyses": {2021: GOOD}})["analyses"]) == ["2021"]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)
+def test_bundled_configs_are_valid_and_resolve_to_themselves(path):
+    config = resolve(yaml.safe_load(path.read_text()))
+    assert config["analyses"] and resolve(config) == config
+
+
+@pytest.mark.parametrize(
+    ("analysis", "message"),
+    [
+        (
+            GOOD | {"stratum": "plate"},
+            "under `analyses: a`: there is no setting 'stratum'.*'strata'",
+        ),
+        (GOOD | {"genes": {"min_cell": 3}}, "Did you mean 'min_cells'"),
+        (GOOD | {"validation": "Matched"}, "Did you mean 'matched'"),
+        (GOOD | {"thresholds": 3}, "expected a list, not 3"),
+        (GOOD | {"cap": 0}, "a positive integer"),
+        (GOOD | {"source": "papalexi"}, "Did you mean 'papalexi2021'"),
+        (GOOD | {"kind": "scores"}, "of the kind 'counts'"),
+        (GOOD | {"path": "x.h5ad"}, "either `path` or `source`"),
+        (
+            {"path": "absent.h5ad", "perturbation": "p", "control": "c"},
+            "absent.h5ad does not exist",
+        ),
+        ({"source": "papalexi2021", "perturbation": "p"}, "'control' is a required property"),
+        (None, "expected a mapping"),
+    ],
+)
+def test_a_bad_analysis_names_its_cause(analysis, message):
+    with pytest.raises(InputError, match=message):
+        resolve({"analyses": {"a": analysis}})
+
+
+@pytest.mark.parametrize("name", ["../up", "a b", "{x}", "paper"])
+def test_a_name_must_make_a_folder_of_its_own(name):
+    with pytest.raises(InputError, match="name"):
+        resolve({"analyses": {name: GOOD}})
+
+
+def test_a_misspelt_top_level_key_does_not_run_the_example():
+    with pytest.raises(InputError, match="Did you mean 'analyses'"):
+        resolve({"analysis": {"a": GOOD}})
+
+
+def test_every_setting_is_in_the_schema_and_the_manual():
+    schema = yaml.safe_load((ROOT / "workflow/schemas/config.schema.yaml").read_text())
+    screen, table = (schema["$defs"][kind]["properties"] for kind in ("screen", "table"))
+    fields = [*dataclasses.fields(DesignSettings), *dataclasses.fields(CurveSettings)]
+    assert {field.name for field in fields} <= screen.keys()
+    manual = (ROOT / "docs/config.md").read_text()
+    assert [
+        key for key in {**schema["properties"], **screen, **table} if f"`{key}`" not in manual
+    ] == []
