@@ -22,6 +22,13 @@ def test_the_table_flags_the_culprit_alone():
     assert flagged["agreement"].item() == pytest.approx(0.5, abs=0.08)
 
 
+def test_a_noisy_plate_confirms_others_but_is_not_confirmed():
+    strata = diagnosed(disturb(scores(), replicate="R1", plate="plate2")).strata
+    noisy, counterpart = strata[strata["plate"] == "plate2"].itertuples()
+    assert noisy.own_agreement == pytest.approx(counterpart.agreement)
+    assert noisy.own_agreement < 0.65 < noisy.agreement
+
+
 def test_a_scrambled_plate_names_both_sides_unless_a_third_replicate_decides():
     for replicates, expected in ((2, ("R1 / plate2", "R2 / plate2")), (3, ("R2 / plate2",))):
         data = scores(replicates=replicates, perturbations=160)

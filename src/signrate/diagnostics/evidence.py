@@ -135,6 +135,6 @@ def tally(groups: np.ndarray, agreement: np.ndarray, size: int) -> Tally:
     return Tally(np.bincount(groups, minlength=size), np.bincount(groups, agreement, size))
 
 
-def robust_spread(values: np.ndarray) -> float:
-    """Estimate a standard deviation from the median absolute deviation."""
-    return 1.4826 * float(np.median(np.abs(values - np.median(values))))
+def robust_spread(values: np.ndarray) -> np.ndarray:
+    """Estimate each column's standard deviation from its median absolute deviation."""
+    return 1.4826 * np.median(np.abs(values - np.median(values, axis=0)), axis=0)

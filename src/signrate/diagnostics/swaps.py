@@ -12,6 +12,7 @@ from signrate.diagnostics.evidence import Evidence, Outcome, Strong, robust_spre
 _SUSPECTS = 200  # The search is over pairs of these: the rows with most to lose.
 _SIGNATURE = 100  # The strongest genes stand for a row.
 _LEAST_SHARED, _MOST_PAIRS = 4, 20
+_LEAST_ROWS, _MOST_ROWS = 20, 500  # To measure a gene's noise.
 _RETAINED, _RECOGNIZED, _STANDARD_DEVIATIONS = 0.3, 0.5, 6.0
 # Where even the strongest rows are mostly lost, artefacts match by accident.
 _STRONGEST, _MOST_LOST = 10, 7
@@ -103,10 +104,13 @@ def _moves(
 
 def _moved(signature: sparse.csr_array, z: np.ndarray, home: int, away: int) -> bool:
     """Say whether row `away` has much of a signature: far more than `home` or the usual row."""
-    length = np.linalg.norm(signature.data)
     values = np.nan_to_num(z[:, signature.indices], posinf=0, neginf=0)
-    projections = values @ (signature.data / length)
+    # Genes that vary much from well to well say less about who is who.
+    sample = values[:: -(-len(values) // _MOST_ROWS)]
+    noise = np.maximum(robust_spread(sample), 1) if len(sample) >= _LEAST_ROWS else 1
+    length = np.linalg.norm(signature.data / noise)
+    projections = values @ (signature.data / noise**2 / length)
     rest = np.delete(projections, away)
-    margin = _STANDARD_DEVIATIONS * max(robust_spread(rest), 1)
+    margin = _STANDARD_DEVIATIONS * np.maximum(robust_spread(rest), 1)
     baseline = max(np.median(rest), projections[home])
     return projections[away] >= max(_RECOGNIZED * length, baseline + margin)

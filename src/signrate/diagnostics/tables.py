@@ -37,11 +37,17 @@ def by_stratum(evidence: Evidence, depth_ratio: np.ndarray, flags: Flags) -> pd.
         np.bincount(confirmations["stratum"], confirmations[name], len(labels))
         for name in ("claims", "confirmed")
     )
-    perturbations = np.bincount(evidence.places["stratum"], minlength=len(labels))
+    places = evidence.places
+    perturbations = np.bincount(places["stratum"], minlength=len(labels))
+    own = (
+        part.sum(axis=1)[places["replicate"], places["subexperiment"]] for part in evidence.pairs
+    )
+    made, recurring = (np.bincount(places["stratum"], part, len(labels)) for part in own)
     table = _beside(
         labels,
         discoveries=claims.astype(int),
         agreement=ratio(confirmed, claims),
+        own_agreement=ratio(recurring, made),
         perturbations=perturbations,
         depth_ratio=depth_ratio,
         flag=_flag_column(flags, len(labels)),

@@ -42,17 +42,22 @@ def plot_genes(ax: Axes, diagnostics: Diagnostics) -> None:
 
 
 def plot_strata(ax: Axes, diagnostics: Diagnostics) -> None:
-    """Plot how often each stratum confirms the other replicates: by name, unless they are many."""
+    """Plot how often each stratum confirms the other replicates and, if they are few, the reverse."""
     table = diagnostics.strata
     flagged, agreement = measure(table, "flag").to_numpy() != "", measure(table, "agreement")
-    ax.set_title("Each stratum, as validation")
+    ax.set_title("Each stratum")
     if len(table) > _MOST_BARS or agreement.isna().all():
         _scatter(ax, table, flagged)
         return
     places, colors = np.arange(len(table)), np.where(flagged, VERMILION, BLUE)
     ax.axvline(0.5, color=GREY, linestyle=":", linewidth=1)
-    ax.hlines(places, 0.5, agreement, colors=list(colors), linewidth=1.5)
-    ax.scatter(agreement, places, c=colors, s=24)
+    own = measure(table, "own_agreement")
+    ax.hlines(places, own, agreement, colors=list(colors), linewidth=1)
+    ax.scatter(own, places, facecolors="white", edgecolors=colors, s=44, zorder=2)
+    ax.scatter(agreement, places, c=colors, s=16, zorder=3)
+    ax.plot([], [], "o", color=GREY, ms=4, label="confirms others")
+    ax.plot([], [], "o", color=GREY, mfc="white", label="is confirmed")
+    ax.legend(loc="lower left", handletextpad=0, borderpad=0, borderaxespad=0.2)
     ax.set_yticks(places, [_short(name) for name in names(table)])
     for label, culprit in zip(ax.get_yticklabels(), flagged, strict=True):
         label.set_color(VERMILION if culprit else "black")
