@@ -176,7 +176,7 @@ def test_values_that_cannot_be_ranked_are_refused_by_row(value):
     screen = random_screen()
     screen.X = screen.X.astype(float)
     screen.X[17, 3] = value
-    with pytest.raises(sr.InputError, match="NaN or infinite.*'17'"):
+    with pytest.raises(sr.InputError, match=r"NaN or infinite.*'17'"):
         sr.rank_test(screen, **DESIGN, normalize=None)
 
 

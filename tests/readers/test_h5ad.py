@@ -24,11 +24,11 @@ def z(data, **options):
     return sr.rank_test(data, "target", "ctrl", **options).X
 
 
-def rewrite(path, key, change):
+def rewrite(path, key, change, **storage):
     with h5py.File(path, "r+") as file:
         values = change(file[key][:])
         del file[key]
-        file[key] = values
+        file.create_dataset(key, data=values, **storage)
 
 
 def test_wide_indptr_with_narrow_indices_is_read(path):
@@ -49,6 +49,27 @@ def test_wide_indptr_with_narrow_indices_is_read(path):
 def test_a_corrupt_matrix_is_refused(path, key, change):
     rewrite(path, key, change)
     with pytest.raises(sr.InputError, match=r"screen\.h5ad is corrupt"):
+        z(path)
+
+
+@pytest.mark.parametrize(
+    "filters",
+    [{"compression": "gzip"}, {"compression": "gzip", "shuffle": True}, {"compression": "lzf"}],
+)
+def test_compressed_chunks_give_the_same_scores(path, filters, monkeypatch):
+    monkeypatch.setattr("signrate.readers.h5ad._PIECE", 500)
+    monkeypatch.setattr("signrate.readers.h5ad._GAP", 0)
+    for key in ("X/data", "X/indices"):
+        rewrite(path, key, np.copy, chunks=(37,), **filters)
+    keep = {"donor": "D2", "plate": "p1"}
+    np.testing.assert_array_equal(z(path, keep=keep), z(random_screen(), keep=keep))
+
+
+def test_a_damaged_chunk_is_refused(path):
+    rewrite(path, "X/data", np.copy, chunks=(37,), compression="gzip")
+    with h5py.File(path, "r+") as file:
+        file["X/data"].id.write_direct_chunk((74,), b"not a gzip stream")
+    with pytest.raises(sr.InputError, match=r"screen\.h5ad cannot be read"):
         z(path)
 
 

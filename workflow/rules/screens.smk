@@ -10,7 +10,7 @@ rule plan:
     priority: 10
     conda:
         "../../envs/signrate.yaml"
-    threads: 1
+    threads: 2
     resources:
         mem_mb=growing(1500, 100),
         runtime=growing(10, 1),

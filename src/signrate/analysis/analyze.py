@@ -1,6 +1,7 @@
 """From scores to a curve, certified hits and diagnostics; and the whole analysis in one call."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -15,7 +16,7 @@ from signrate.analysis.scores import Scores, gather, unused_name
 from signrate.analysis.scoring import score_tiles
 from signrate.design.labels import joined
 from signrate.diagnostics.diagnose import diagnose
-from signrate.kernels import in_threads
+from signrate.kernels import thread_count
 from signrate.settings import STRONG, CurveSettings, DesignSettings, own_settings
 from signrate.stats.band import simultaneous_band
 from signrate.stats.certificate import Certificate, certify
@@ -69,18 +70,20 @@ def assess(scores: Scores, settings: CurveSettings, threads: int | None = None) 
     """Draw the conclusions that the scores allow."""
     plan, outlook = scores.plan, look_ahead(scores.plan, settings)
     default = "hoeffding" if plan.settings.validation == "paper" else "product"
-    settings = replace(settings, interval=settings.interval or default)
-    train, votes = scores.train, scores.votes
-
-    def certificate() -> Certificate | None:
-        limits = {"q": settings.q, "delta": settings.delta, "cap": settings.cap}
-        method = str(settings.interval)
-        return (
-            None if outlook.refusal else certify(train, votes, plan.blocks, method=method, **limits)
+    settings = replace(settings, interval=(method := settings.interval or default))
+    train, votes, certificate = scores.train, scores.votes, None
+    with ThreadPoolExecutor(thread_count(threads)) as pool:
+        curve, diagnostics = (
+            pool.submit(_curve_table, scores, settings),
+            pool.submit(diagnose, scores),
         )
-
-    tasks = [lambda: _curve_table(scores, settings), certificate, lambda: diagnose(scores)]
-    curve, found, diagnostics = in_threads(lambda task: task(), tasks, threads)
+        if not outlook.refusal:
+            limits: dict[str, Any] = {
+                name: getattr(settings, name) for name in ("q", "delta", "cap")
+            }
+            certificate = pool.submit(
+                certify, train, votes, plan.blocks, method=method, **limits
+            ).result()
     notes = list(plan.notes)
     if plan.settings.kind == "scores" and not (train < 0).any():
         notes.append(
@@ -88,12 +91,11 @@ def assess(scores: Scores, settings: CurveSettings, threads: int | None = None) 
             "scores, their agreement means nothing."
         )
     return Analysis(
-        curve=curve,
-        hits=_hits(scores, settings.hit_threshold, found),
-        certification=found
-        and Certification(found.n_certified, found.threshold, found.cap, found.best_q, found.limit),
+        curve=curve.result(),
+        hits=_hits(scores, settings.hit_threshold, certificate),
+        certification=None if certificate is None else _without_mask(certificate),
         outlook=outlook,
-        diagnostics=diagnostics,
+        diagnostics=diagnostics.result(),
         skipped=plan.layout.skipped,
         notes=notes,
         design_settings=plan.settings,
@@ -106,6 +108,10 @@ def curve_of(scores: Scores, extra_thresholds: Any = ()) -> Curve:
     """Count discoveries and agreements on the default grid, with 3.29 and any extra cuts."""
     thresholds = default_thresholds(scores.train, extra=[STRONG, *extra_thresholds])
     return rsr_curve_from_votes(scores.train, scores.votes, scores.plan.blocks, thresholds)
+
+
+def _without_mask(found: Certificate) -> Certification:
+    return Certification(found.n_certified, found.threshold, found.cap, found.best_q, found.limit)
 
 
 def _curve_table(scores: Scores, settings: CurveSettings) -> pd.DataFrame:

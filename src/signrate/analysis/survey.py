@@ -100,7 +100,7 @@ def _scan(
     for row in range(len(sums)):
         start, stop = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
         # Integer arithmetic is exact in any order, so this loop is vectorised.
-        total, counts = 0, True
+        total, counts = np.int64(0), True
         for entry in range(start, stop):
             count = np.int32(data[entry]) if 0 <= data[entry] < 2**31 else np.int32(-1)
             counts &= (count >= 0) & (count == data[entry])

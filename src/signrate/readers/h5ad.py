@@ -1,6 +1,8 @@
 """Read an h5ad file in place: its labels, and one matrix piece by piece."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +10,14 @@ from typing import Any
 
 import h5py
 import numpy as np
+from isal.igzip_lib import IsalError
 from scipy import sparse
 from tqdm import tqdm
 
 from signrate.errors import InputError
+from signrate.kernels import thread_count
 from signrate.readers.matrix import Block, check_indptr, checked, numeric, select
+from signrate.readers.spans import Spans
 from signrate.stats.layouts import compress, split, transpose
 
 _PIECE = 1 << 21  # Entries read at a time.
@@ -29,7 +34,7 @@ def open_h5ad(path: str | Path) -> Iterator[h5py.File]:
             if "obs" not in file or "var" not in file:
                 raise InputError(f"{path} is not an h5ad file: it lacks obs or var.")
             yield file
-    except OSError as error:
+    except (OSError, IsalError) as error:
         raise InputError(f"{path} cannot be read as an h5ad file: {error}") from error
 
 
@@ -67,7 +72,7 @@ class DiskMatrix:
         lines, across = (genes, rows) if self.by_gene else (rows, genes)
         with open_h5ad(self.path) as file:
             indptr = self._indptr(file[self.key])
-            pieces = self._pieces(file[self.key], indptr, lines)
+            pieces = self._pieces(file[self.key], indptr, lines, threads)
             values = select(
                 ((piece, wanted) for _, piece, wanted in pieces),
                 across,
@@ -83,7 +88,9 @@ class DiskMatrix:
         progress = tqdm(desc=f"Checking {self.path.name}", total=len(lines), delay=3, leave=False)
         with open_h5ad(self.path) as file, progress:
             stored = file[self.key]
-            for covered, piece, wanted in self._pieces(stored, self._indptr(stored), lines):
+            for covered, piece, wanted in self._pieces(
+                stored, self._indptr(stored), lines, threads
+            ):
                 if self.by_gene:
                     yield rows, covered, transpose(piece, wanted, threads)
                 else:
@@ -104,31 +111,38 @@ class DiskMatrix:
         return indptr
 
     def _pieces(
-        self, stored: Any, indptr: np.ndarray, lines: np.ndarray
+        self, stored: Any, indptr: np.ndarray, lines: np.ndarray, threads: int | None
     ) -> Iterator[tuple[np.ndarray, sparse.csr_array, np.ndarray]]:
         """Yield the lines that a piece covers, the piece, and where the wanted lines are in it."""
-        if not len(lines):
-            return
         dense = isinstance(stored, h5py.Dataset)
-        arrays = [stored] if dense else [stored["data"], stored["indices"]]
-        # Stepping over part of a compressed chunk would mean inflating the chunk twice.
-        gap = max(_GAP, *(np.prod(array.chunks) if array.compression else 0 for array in arrays))
-        skipped = np.diff(indptr[lines], prepend=0) - np.r_[0, np.diff(indptr)[lines[:-1]]]
-        far = skipped > gap
-        for part in split(np.diff(indptr)[lines] + np.where(far, 0, skipped), _PIECE):
+        readers = [Spans(stored)] if dense else [Spans(stored["data"]), Spans(stored["indices"])]
+        lengths = np.diff(indptr)[lines]
+        skipped = indptr[lines] - np.r_[0, indptr[lines[:-1] + 1]]
+        far = skipped > max(_GAP, *(reader.grain for reader in readers))
+
+        def piece(part: slice) -> tuple[np.ndarray, sparse.csr_array, np.ndarray]:
             wanted, opens = lines[part], np.r_[True, far[part][1:]]
             firsts, lasts = wanted[opens], wanted[np.roll(opens, -1)] + 1
             sizes = lasts - firsts
             covered = np.repeat(lasts - sizes.cumsum(), sizes) + np.arange(sizes.sum())
             if dense:
-                piece = compress(numeric(_spans(stored, firsts, lasts), self._name), 1)
+                values = compress(numeric(readers[0].read(firsts, lasts), self._name), 1)
             else:
-                data, indices = (_spans(array, indptr[firsts], indptr[lasts]) for array in arrays)
+                data, indices = (reader.read(indptr[firsts], indptr[lasts]) for reader in readers)
                 bounds = np.r_[0, np.cumsum(indptr[covered + 1] - indptr[covered])]
-                piece = checked(data, indices, bounds, self.shape[not self.by_gene], self._name, 1)
-            yield covered, piece, np.searchsorted(covered, wanted)
+                values = checked(data, indices, bounds, self.shape[not self.by_gene], self._name, 1)
+            return covered, values, np.searchsorted(covered, wanted)
+
+        if len(lines):
+            yield from _ahead(piece, split(lengths + np.where(far, 0, skipped), _PIECE), threads)
 
 
-def _spans(array: h5py.Dataset, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    spans = [array[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
-    return spans[0] if len(spans) == 1 else np.concatenate(spans)
+def _ahead(read: Callable[[slice], Any], parts: list[slice], threads: int | None) -> Iterator[Any]:
+    """Yield each part in turn, while threads read the next few."""
+    workers = thread_count(threads)
+    with ThreadPoolExecutor(workers) as pool:
+        pending = deque(pool.submit(read, part) for part in parts[:workers])
+        for part in parts[workers:]:
+            pending.append(pool.submit(read, part))
+            yield pending.popleft().result()
+        yield from (future.result() for future in pending)

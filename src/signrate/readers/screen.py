@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -47,7 +48,7 @@ def open_screen(source: Any, layer: str | None = None, threads: int | None = Non
     return _open_memory(source, "the AnnData", layer, threads)
 
 
-def open_labels(path: str | PathLike[str]) -> tuple[Screen, str]:
+def open_labels(path: str | Path) -> tuple[Screen, str]:
     """Open an h5ad at the matrix likeliest to hold counts, and name that matrix."""
     with open_h5ad(path) as file:
         first = "X" if "X" in file else next(iter(file.get("layers", ())), "X")

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from signrate.kernels import in_threads, kernel, thread_count
 from signrate.stats.layouts import share, split, transpose
-from signrate.stats.runs import CONTROL, Runs, cell_runs, concatenate, entry_runs
+from signrate.stats.runs import CONTROL, Runs, cell_runs, entry_runs
 from signrate.stats.sweep import sweep
 
 # Sizes of one sweep, in non-zeros, at which it stays in the cache.
@@ -48,7 +48,7 @@ def rank_scores(
     with np.errstate(divide="ignore"):
         totals = _Totals(out, untied**-0.5, variance)
     for stratum in strata:
-        plan = _sweep_cells if _values_repeat(matrix, stratum) else _sweep_genes
+        plan = _sweep_cells if _values_repeat(matrix, divisors, stratum) else _sweep_genes
         plan(matrix, divisors, stratum, totals, thread_count(threads))
     if variance is not None:
         parts = share(np.full(len(out), out.shape[1]), threads)
@@ -76,10 +76,10 @@ class _Totals(NamedTuple):
             _add_rows(self.variance, groups, genes.start, sums.ties, -factors, cells**3 - cells)
 
 
-def _values_repeat(matrix: sparse.csr_array, stratum: Stratum) -> bool:
+def _values_repeat(matrix: sparse.csr_array, divisors: np.ndarray, stratum: Stratum) -> bool:
     """Say whether a few cells hold long enough runs for sweeping by cell to pay."""
     rows = stratum.treated[:: len(stratum.treated) // 16 + 1]
-    runs = cell_runs(matrix, rows, rows, np.broadcast_to(1.0, matrix.shape[0]))
+    runs = cell_runs(matrix, rows, rows, divisors)
     return len(runs.genes) >= 3 * len(runs.values)
 
 
@@ -88,23 +88,19 @@ def _sweep_cells(
 ) -> None:
     """Bucket the controls once, and sweep them with one batch of groups after another."""
 
-    def runs_of(rows: np.ndarray, groups: np.ndarray, threads: int) -> list[Runs]:
-        parts = share(matrix.indptr[rows + 1] - matrix.indptr[rows], threads)
-        return in_threads(lambda p: cell_runs(matrix, rows[p], groups[p], divisors), parts, threads)
-
     def sweep_batch(batch: slice) -> None:
         rows = stratum.treated[firsts[batch.start] :][: sizes[batch].sum()]
         labels = np.repeat(np.arange(batch.stop - batch.start), sizes[batch])
-        runs = concatenate(controls + runs_of(rows, labels, max(threads // len(batches), 1)))
+        runs = cell_runs(matrix, rows, labels, divisors, max(threads // len(batches), 1), controls)
         totals.add(runs, groups[batch], sizes[batch], n_controls, slice(0, matrix.shape[1]))
 
     n_controls = len(stratum.controls)
-    controls = runs_of(stratum.controls, np.full(n_controls, CONTROL), threads)
+    controls = cell_runs(matrix, stratum.controls, np.full(n_controls, CONTROL), divisors, threads)
     groups, firsts, sizes = np.unique(stratum.groups, return_index=True, return_counts=True)
     entries = matrix.indptr[stratum.treated + 1] - matrix.indptr[stratum.treated]
     work = np.add.reduceat(entries, firsts, dtype=np.int64) + matrix.shape[1]
     # Each batch sweeps the controls again, so it should be several times their size.
-    worthwhile = max(_CELL_SWEEP, 3 * sum(len(part.genes) for part in controls))
+    worthwhile = max(_CELL_SWEEP, 3 * len(controls.genes))
     batches = split(work, work.sum() / (threads * np.ceil(work.sum() / worthwhile / threads)))
     in_threads(sweep_batch, batches, threads)
 

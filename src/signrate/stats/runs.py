@@ -4,13 +4,13 @@ A cell holds few distinct values, since they are small counts over one total. So
 instead of entries is what makes the rank test linear in the non-zeros.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from signrate.kernels import kernel, prefetch
+from signrate.kernels import in_threads, kernel, prefetch
+from signrate.stats.layouts import share
 
 CONTROL = -1
 
@@ -27,32 +27,34 @@ class Runs(NamedTuple):
     genes: np.ndarray
 
 
-def concatenate(parts: Sequence[Runs]) -> Runs:
-    """Join runs end to end."""
-    return Runs(*(np.concatenate(field) for field in zip(*parts, strict=True)))
-
-
 def cell_runs(
-    matrix: sparse.csr_array, rows: np.ndarray, groups: np.ndarray, divisors: np.ndarray
+    matrix: sparse.csr_array,
+    rows: np.ndarray,
+    groups: np.ndarray,
+    divisors: np.ndarray,
+    threads: int = 1,
+    before: Runs | None = None,
 ) -> Runs:
-    """Return the runs of `rows`, which belong to `groups`, with values over `divisors[row]`."""
-    starts = matrix.indptr[rows].astype(np.uint64)
-    stops = matrix.indptr[rows + 1].astype(np.uint64)
-    size = int((stops - starts).sum())
+    """Return the runs `before`, then those of `rows` in `groups`, each over `divisors[row]`."""
+    starts, stops = matrix.indptr[rows], matrix.indptr[rows + 1]
+    bounds = np.cumsum(np.r_[len(before.genes) if before else 0, stops - starts])
+    genes = np.empty(bounds[-1], _gene_type(matrix.shape[1]))
     bits = matrix.data.view(f"u{matrix.data.itemsize}")
-    run_bits, lengths = np.empty(size, bits.dtype), np.empty(size, np.uint32)
-    genes = np.empty(size + 1, _gene_type(matrix.shape[1]))
-    runs_per_cell = np.empty(len(rows), np.int64)
-    longest = int((stops - starts).max(initial=1))
-    count = _bucket(
-        starts, stops, matrix.indices, bits, longest, run_bits, lengths, genes, runs_per_cell
-    )
-    return Runs(
-        run_bits[:count].view(matrix.dtype) / np.repeat(divisors[rows], runs_per_cell),
-        np.repeat(groups.astype(np.int32), runs_per_cell),
-        lengths[:count],
-        genes[:size],
-    )
+
+    def bucket(part: slice) -> tuple[np.ndarray, ...]:
+        own = genes[bounds[part.start] : bounds[part.stop]]
+        run_bits, lengths = np.empty(len(own), bits.dtype), np.empty(len(own), np.uint32)
+        per_cell = np.empty(len(rows[part]), np.int64)
+        longest = int((stops[part] - starts[part]).max(initial=1))
+        spans = (starts[part].astype(np.uint64), stops[part].astype(np.uint64))
+        count = _bucket(*spans, matrix.indices, bits, longest, run_bits, lengths, own, per_cell)
+        values = run_bits[:count].view(matrix.dtype) / np.repeat(divisors[rows[part]], per_cell)
+        return values, np.repeat(groups[part].astype(np.int32), per_cell), lengths[:count]
+
+    parts = in_threads(bucket, share(stops - starts, threads), threads)
+    if before:
+        parts, genes[: bounds[0]] = [before[:3], *parts], before.genes
+    return Runs._make([*map(np.concatenate, zip(*parts, strict=True)), genes])
 
 
 def entry_runs(
@@ -71,7 +73,7 @@ def entry_runs(
     )
 
 
-def _gene_type(n_genes: int) -> type:
+def _gene_type(n_genes: int) -> type[np.unsignedinteger]:
     return np.uint16 if n_genes <= 1 << 16 else np.uint32
 
 

@@ -52,7 +52,7 @@ def sweep(
     return RankSums(excess, ties)
 
 
-def _integer_for(largest: int) -> type:
+def _integer_for(largest: int) -> type[np.signedinteger]:
     return np.int32 if largest < 2**31 else np.int64
 
 
