@@ -42,7 +42,7 @@ def plot_genes(ax: Axes, diagnostics: Diagnostics) -> None:
 
 
 def plot_strata(ax: Axes, diagnostics: Diagnostics) -> None:
-    """Plot how often each stratum confirms the other replicates and, if they are few, the reverse."""
+    """Plot how often each stratum confirms other replicates and, for few strata, the reverse."""
     table = diagnostics.strata
     flagged, agreement = measure(table, "flag").to_numpy() != "", measure(table, "agreement")
     ax.set_title("Each stratum")
@@ -53,7 +53,7 @@ def plot_strata(ax: Axes, diagnostics: Diagnostics) -> None:
     ax.axvline(0.5, color=GREY, linestyle=":", linewidth=1)
     own = measure(table, "own_agreement")
     ax.hlines(places, own, agreement, colors=list(colors), linewidth=1)
-    ax.scatter(own, places, facecolors="white", edgecolors=colors, s=44, zorder=2)
+    ax.scatter(own, places, facecolors="white", edgecolors=list(colors), s=44, zorder=2)
     ax.scatter(agreement, places, c=colors, s=16, zorder=3)
     ax.plot([], [], "o", color=GREY, ms=4, label="confirms others")
     ax.plot([], [], "o", color=GREY, mfc="white", label="is confirmed")
