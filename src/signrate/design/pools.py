@@ -13,8 +13,8 @@ from signrate.design.units import join
 from signrate.stats.matched import Pairing
 
 # More pools narrow the band; fuller pools give surer signs. Tuned on simulated screens.
-_ENOUGH_POOLS, _FULL_POOL, _LEAST_POOL = 100, 50, 10
-_PAIRS_TO_DRAW, _LEAST_DRAWS, _MOST_DRAWS = 400_000, 4, 200
+_ENOUGH_POOLS, _FULL_POOL, _LEAST_POOL = 100, 70, 10
+_PAIRS_TO_DRAW, _LEAST_DRAWS, _MOST_DRAWS = 100_000, 2, 200
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ def match(
     subexperiment, unit = treated["subexperiment"].to_numpy(), treated["unit"].to_numpy()
     linked = join(len(declared), (np.arange(len(declared)), declared), (subexperiment, unit))
     treated = treated.assign(block=linked[subexperiment])
-    wanted = min(pools or _pools_wanted(treated, controls), treated["block"].nunique())
+    rivals = _rivals(treated)
+    wanted = min(pools or _pools_wanted(treated, controls, rivals), rivals)
     count = max(min(wanted, _units_in_reach(treated, controls)), 1)
     controls = controls.assign(pool=_deal(controls, "unit", count))
     comparisons = _comparisons(treated.assign(pool=_deal(treated, "block", count)), controls)
@@ -80,13 +81,25 @@ def _in_reach(treated: pd.DataFrame, per_stratum: pd.Series) -> pd.Series:
     return amounts.groupby([places["subexperiment"], places["replicate"]]).sum()
 
 
-def _pools_wanted(treated: pd.DataFrame, controls: pd.DataFrame) -> int:
-    reach = _in_reach(treated, controls.groupby("stratum").size())
-    cells = reach.groupby("subexperiment").sum().median()
-    # Pools as large as the treated groups lose nothing, however small those are.
-    size = treated.groupby("subexperiment").size().median()
-    plenty = max(_ENOUGH_POOLS, cells / min(_FULL_POOL, size))
-    return int(min(plenty, cells / min(_LEAST_POOL, size)))
+def _rivals(treated: pd.DataFrame) -> int:
+    """Count the blocks among which a typical block must share out its strata's controls."""
+    block = treated["block"].to_numpy()
+    groups = join(block.max() + 1, (block, treated["stratum"].to_numpy()))[np.unique(block)]
+    return int(np.median(np.bincount(groups)[groups]))
+
+
+def _pools_wanted(treated: pd.DataFrame, controls: pd.DataFrame, rivals: int) -> int:
+    def typical(per_stratum: pd.DataFrame) -> float:
+        reach = _in_reach(treated, per_stratum.groupby("stratum").size())
+        return reach.groupby("subexperiment").sum().median()
+
+    # A draw takes no more control units than there are treated ones, so fuller pools add nothing.
+    own = treated.drop_duplicates(["subexperiment", "stratum", "unit"])
+    units = typical(controls.drop_duplicates(["stratum", "unit"]))
+    lossless = units / own.groupby("subexperiment").size().median()
+    cells = typical(controls)
+    enough = np.ceil(_ENOUGH_POOLS * rivals / treated["block"].nunique())
+    return int(max(lossless, cells / _FULL_POOL, min(enough, cells / _LEAST_POOL)))
 
 
 def _units_in_reach(treated: pd.DataFrame, controls: pd.DataFrame) -> int:

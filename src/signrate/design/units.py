@@ -35,9 +35,11 @@ def units_of(obs: pd.DataFrame, layout: Layout, unit: Sequence[str]) -> np.ndarr
     # Any other is the same thing wherever it appears, like a guide or a sample.
     distinct = table.drop_duplicates(["label", "stratum", "treatment"])
     within = distinct.groupby(["label", "stratum"]).size().max()
-    if distinct.groupby("label")["treatment"].nunique().max() > within:
-        return table.groupby(["stratum", "label"]).ngroup().to_numpy()
-    return labels
+    # A position that changes only between replicates is one well, whatever strata it holds.
+    for scope in (["label"], ["replicate", "label"]):
+        if distinct.groupby(scope)["treatment"].nunique().max() <= within:
+            return table.groupby(scope).ngroup().to_numpy()
+    return table.groupby(["stratum", "label"]).ngroup().to_numpy()
 
 
 def join(n_subexperiments: int, *links: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

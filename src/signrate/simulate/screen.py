@@ -6,6 +6,8 @@ import pandas as pd
 from scipy import sparse
 
 CONTROL_LABEL = "control"
+_SPIKE = 4
+_DENSE_AT_MOST = 4_000_000
 
 
 def simulate_screen(
@@ -25,7 +27,9 @@ def simulate_screen(
     control_depth: float = 1.0,
     plate_effect: float = 0.3,
     well_effect: float = 0.0,
+    well_spikes: float = 0.0,
     failure_rate: float = 0.0,
+    flukes: float = 0.0,
     seed: int = 0,
 ) -> ad.AnnData:
     """Simulate overdispersed counts in which the true sign of every effect is known.
@@ -47,8 +51,13 @@ def simulate_screen(
         A cell's median total, and the controls' depth relative to that.
     plate_effect, well_effect
         The log-sd of each gene's shift on each plate, and in each well, of each replicate.
+    well_spikes
+        The chance that a gene is four times as high in a well, which skews the well effects.
     failure_rate
         The chance that a perturbation does nothing at all in a replicate.
+    flukes
+        The share of perturbations whose effects are artefacts of the first replicate. They
+        appear in no other, and their true signs are zero.
 
     Returns
     -------
@@ -68,30 +77,41 @@ def simulate_screen(
     names = [f"P{number + 1:0{len(str(perturbations))}}" for number in range(perturbations)]
     wells = _wells(names, plates, control_wells, cells, control_cells)
 
-    blocks, labels = [], []
+    (accidents,) = rng.spawn(1)
+    real = accidents.permutation(perturbations) >= round(flukes * perturbations)
+    batches = wells["cells"].cumsum().to_numpy() * genes // _DENSE_AT_MOST
+    layout = wells[["number", "plate", "cells"]].to_numpy()
+
+    blocks = []
     for replicate in range(replicates):
         plate_shifts = rng.lognormal(0, plate_effect, (plates, genes))
-        works = rng.random(perturbations) >= failure_rate
-        for number, plate, size in wells[["number", "plate", "cells"]].to_numpy():
-            rates = shares * plate_shifts[plate] * rng.lognormal(0, well_effect, genes)
-            if number >= 0 and works[number]:
-                moved = rates[:-1] * np.expm1(changes[number, :-1])
-                rates += np.append(moved, max(-moved.sum(), -0.9 * rates[-1]))
-            median = depth * (control_depth if number < 0 else 1)
-            blocks.append(_counts(rng, rates / rates.sum(), size, median))
-        labels.append(
-            wells.loc[wells.index.repeat(wells["cells"])].assign(replicate=f"R{replicate + 1}")
-        )
+        works = (rng.random(perturbations) >= failure_rate) & (real | (replicate == 0))
+        for batch in np.unique(batches):
+            counts = []
+            for number, plate, size in layout[batches == batch].tolist():
+                rates = shares * plate_shifts[plate] * rng.lognormal(0, well_effect, genes)
+                if well_spikes:
+                    rates[:-1][accidents.random(genes - 1) < well_spikes] *= _SPIKE
+                if number >= 0 and works[number]:
+                    rates = _perturbed(rates, changes[number])
+                median = depth * (control_depth if number < 0 else 1)
+                counts.append(_counts(rng, rates / rates.sum(), size, median))
+            blocks.append(sparse.csr_matrix(np.vstack(counts, dtype=np.int32)))
 
-    obs = pd.concat(labels, ignore_index=True)
-    obs["plate"] = "plate" + (obs["plate"] + 1).astype(str)
+    labels = wells.astype({"perturbation": "category", "well": "category"})
+    labels["plate"] = ("plate" + (wells["plate"] + 1).astype(str)).astype("category")
+    labels = labels.loc[labels.index.repeat(labels["cells"])]
+    obs = pd.concat(
+        [labels.assign(replicate=f"R{number + 1}") for number in range(replicates)],
+        ignore_index=True,
+    )
     obs = obs[["perturbation", "replicate", "plate", "well"]].astype("category")
     var = pd.DataFrame(index=[*(f"G{number + 1}" for number in range(genes - 1)), "rest"])
     return ad.AnnData(
         sparse.vstack(blocks, format="csr"),
         obs=obs.set_axis("cell" + obs.index.astype(str)),
         var=var,
-        varm={"truth": pd.DataFrame(np.sign(changes.T).astype(np.int8), var.index, names)},
+        varm={"truth": pd.DataFrame(np.sign(changes.T * real).astype(np.int8), var.index, names)},
         uns={"simulated": True},
     )
 
@@ -113,6 +133,13 @@ def _changes(
         changes[row, rng.choice(n_genes, count, replace=False)] = sizes
     changes[:, -1] = -np.expm1(changes[:, :-1]) @ shares[:-1]
     return changes
+
+
+def _perturbed(rates: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """Move counts to or from the last gene; fewer of them, if it has too few to give."""
+    moved = rates[:-1] * np.expm1(changes[:-1])
+    moved /= max(moved.sum() / (0.9 * rates[-1]), 1)
+    return rates + np.append(moved, -moved.sum())
 
 
 def _wells(
@@ -138,10 +165,8 @@ def _wells(
     return wells.assign(well=[f"W{number + 1}" for number in wells.index])
 
 
-def _counts(
-    rng: np.random.Generator, shares: np.ndarray, cells: int, depth: float
-) -> sparse.csr_matrix:
+def _counts(rng: np.random.Generator, shares: np.ndarray, cells: int, depth: float) -> np.ndarray:
     noise = rng.standard_gamma(5, (cells, len(shares)), np.float32) / 5
     noise[:, -1] = 1  # The sum of many genes varies little.
     depths = depth * rng.lognormal(0, 0.4, (cells, 1))
-    return sparse.csr_matrix(rng.poisson(depths * shares * noise).astype(np.int32))
+    return rng.poisson(depths * shares * noise)

@@ -10,11 +10,14 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from signrate.kernels import in_threads, kernel
 
 _TABULATED = 24  # Counts below this are thinned through a table.
+_UNROLLED = 4  # Losses below this are found without a branch that the processor would misguess.
+_ONE = 2**32  # Weights are whole numbers, so that equal sides tie in any order of adding.
 _STEP = np.uint64(0x9E37_79B9_7F4A_7C15)
 
 
@@ -51,15 +54,15 @@ def matched_votes(
     """
     votes = np.full((len(subexperiments), matrix.shape[1]), np.nan, np.float32)
     root = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
-    gene_keys = gene_ids.astype(np.uint64) * _STEP
-    # Rounded, the weights add up exactly, so that equal sides tie.
-    weights = np.round(((1 + np.arange(_TABULATED)) ** 0.25 - 1) * 2**24) / 2**24
+    # A pair's random number times an odd one is again uniform, and far cheaper than a new draw.
+    gene_keys = pd.util.hash_array(gene_ids.astype(np.uint64)) | np.uint64(1)
+    weights = np.array([_weight(float(count)) for count in range(_TABULATED)])
 
     def vote(row: int) -> None:
         number = subexperiments[row]
         first, stop = pairing.comparison_bounds[number : number + 2]
         if first < stop:
-            key = root ^ np.uint64(number << 40)
+            key = root ^ np.uint64(int(number) << 40)
             pairs = _draw_pairs(pairing.unit_bounds, pairing.comparisons[first:stop], draws, key)
             source = (matrix.indptr, matrix.indices, matrix.data, pairing.rows, pairing.depths)
             _vote(*source, *pairs, gene_keys, weights, counts, ~key, votes[row])
@@ -77,8 +80,13 @@ def _mix(key: np.uint64) -> np.uint64:
 
 
 @kernel
-def _uniform(key: np.uint64) -> float:
-    return np.int64(_mix(key) >> np.uint64(11)) * 2.0**-53
+def _uniform(bits: np.uint64) -> float:
+    return np.int64(bits >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def _weight(value: float) -> int:
+    return int(math.copysign(math.sqrt(math.sqrt(1 + abs(value))) - 1, value) * _ONE)
 
 
 @kernel
@@ -98,7 +106,7 @@ def _draw_pairs(
             for side in range(2):
                 for taken in range(comparison[2 * side + 1] - comparison[2 * side]):
                     key += _STEP
-                    place = int(_uniform(key) * (taken + 1))  # Shuffle while filling.
+                    place = int(_uniform(_mix(key)) * (taken + 1))  # Shuffle while filling.
                     units[side, taken] = units[side, place]
                     units[side, place] = comparison[2 * side] + taken
             for pair in range(n_units):
@@ -112,7 +120,7 @@ def _draw_pairs(
                     # Selection sampling keeps the cells in order of depth.
                     for cell in range(unit_bounds[units[side, pair]], stop):
                         key += _STEP
-                        if _uniform(key) * (stop - cell) < size - taken:
+                        if _uniform(_mix(key)) * (stop - cell) < size - taken:
                             pairs[draw, n_pairs[draw] + taken, side] = cell
                             taken += 1
                 n_pairs[draw] += size
@@ -134,37 +142,40 @@ def _vote(
     key: np.uint64,
     votes: np.ndarray,
 ) -> None:
-    difference, signs = np.zeros(len(votes)), np.zeros(len(votes), np.int64)
-    losses, key = np.zeros((_TABULATED, _TABULATED + 1)), _mix(key)
+    difference, signs = np.zeros(len(votes), np.int64), np.zeros(len(votes), np.int64)
+    losses, key = np.ones((_TABULATED, _TABULATED + 1)), _mix(key)
     for draw in range(len(n_pairs)):
         for pair in range(n_pairs[draw]):
             kept = min(depths[pairs[draw, pair, 0]], depths[pairs[draw, pair, 1]])
             key += _STEP
             pair_key = _mix(key)
             for side in range(2):
-                cell, sign = pairs[draw, pair, side], 1.0 - 2 * side
-                total = depths[cell]
-                if counts and total > kept:
+                cell, sign = pairs[draw, pair, side], 1 - 2 * side
+                total, row = depths[cell], rows[cell]
+                entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
+                if not counts:
+                    for entry in entries:
+                        difference[indices[entry]] += sign * _weight(data[entry] * (kept / total))
+                elif total == kept:
+                    for entry in entries:
+                        count = np.uint32(data[entry])
+                        weight = weights[count] if count < _TABULATED else _weight(float(count))
+                        difference[np.uint32(indices[entry])] += sign * weight
+                else:
                     _tabulate_losses(total, kept, losses)
-                for entry in range(
-                    np.uint64(indptr[rows[cell]]), np.uint64(indptr[rows[cell] + 1])
-                ):
-                    gene, value = np.uint32(indices[entry]), float(data[entry])
-                    if not counts:
-                        value *= kept / total
-                    elif value < _TABULATED:
-                        count, lost = np.uint32(value), np.uint32(0)
-                        if total > kept:
-                            chance = _uniform(pair_key + gene_keys[gene])
-                            lost = np.uint32(chance >= losses[count, 0])
+                    for entry in entries:
+                        column, count = np.uint32(indices[entry]), np.uint32(data[entry])
+                        chance = _uniform(pair_key * gene_keys[column])
+                        if count < _TABULATED:
+                            lost = np.uint32(0)
+                            for step in range(_UNROLLED):
+                                lost += np.uint32(chance >= losses[count, step])
                             while chance >= losses[count, lost]:
                                 lost += np.uint32(1)
-                        difference[gene] += sign * weights[np.uint32(count - lost)]
-                        continue
-                    elif total > kept:
-                        value -= _loss(value, total, kept, _uniform(pair_key + gene_keys[gene]))
-                    weight = math.sqrt(math.sqrt(1 + abs(value))) - 1
-                    difference[gene] += sign * math.copysign(weight, value)
+                            weight = weights[np.uint32(count - lost)]
+                        else:
+                            weight = _weight(count - _loss(float(count), total, kept, chance))
+                        difference[column] += sign * weight
         for gene in range(len(votes)):
             signs[gene] += (difference[gene] > 0) - (difference[gene] < 0)
             difference[gene] = 0
@@ -174,15 +185,16 @@ def _vote(
 
 @kernel
 def _tabulate_losses(total: float, kept: float, cdf: np.ndarray) -> None:
-    """Fill `cdf[count, k]`: the chance that thinning a cell takes at most k of a gene's count."""
-    cdf[0, 0] = 1
+    """Fill `cdf[count, k]`: the chance that thinning a cell takes at most k of a gene's count.
+
+    Where k reaches the count, `cdf` must already be one.
+    """
     for count in range(1, min(_TABULATED, int(total) + 1)):
         scale, fewer = 1 / (total - count + 1), 0.0
         for lost in range(count):
             # At most k stay lost unless exactly k were, and this next molecule goes too.
             exactly, fewer = cdf[count - 1, lost] - fewer, cdf[count - 1, lost]
             cdf[count, lost] = fewer - exactly * (total - kept - lost) * scale
-        cdf[count, count] = 1
 
 
 @kernel
