@@ -1,5 +1,8 @@
 """What a run says last: a few lines per analysis, or why it stopped."""
 
+import errno
+import os
+import shutil
 import sys
 import textwrap
 import time
@@ -7,7 +10,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from signrate.errors import InputError
+
 ERROR_PREFIX = "signrate: "
+_MAKE_ROOM = "Make room and run the same command again; finished steps are kept."
 
 _watched: list[tuple[Any, float]] = []
 
@@ -32,15 +38,38 @@ def tell_results() -> None:
         if workflow.execution_settings is None or workflow.dryrun or not workflow.is_main_process:
             return
         summaries = (job.output.get("summary") for job in workflow.dag.jobs)
-        for path in sorted(map(str, filter(None, summaries))):
-            print(Path(path).read_text(encoding="utf-8"), end="", flush=True)
+        for path in filter(Path.exists, sorted(map(Path, filter(None, summaries)))):
+            print(path.read_text(encoding="utf-8"), end="", flush=True)
+
+
+def plain_message(error: BaseException) -> str | None:
+    """Word an error that the user can mend. None means a bug, which needs its traceback."""
+    cause: BaseException | None = error
+    while cause:
+        # HDF5 reports a failed write as one of several errors, with the system's words inside.
+        for reason in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+            if reason in str(cause):
+                return f"The disk is full ({reason}). {_MAKE_ROOM}"
+        cause = cause.__cause__ or cause.__context__
+    if isinstance(error, InputError) or (isinstance(error, OSError) and error.errno):
+        return str(error)
+    return None
 
 
 def tell_errors() -> None:
-    """Repeat the failed jobs' messages, which Snakemake's own have scrolled away."""
+    """Repeat, once each, the failed jobs' messages, which Snakemake's own have scrolled away."""
     workflow, started = _watched.pop()
     logs = [Path(log) for job in workflow.dag.jobs for log in job.log]
+    first_log: dict[str, Path] = {}
     for log in sorted(log for log in logs if log.exists() and log.stat().st_mtime >= started):
-        _, found, message = log.read_text(encoding="utf-8").partition(f"\n{ERROR_PREFIX}")
-        if found:
-            print(f"\n{ERROR_PREFIX}{message.strip()}\n  (from {log})", file=sys.stderr)
+        text = log.read_text(encoding="utf-8", errors="replace")
+        if message := text.partition(f"\n{ERROR_PREFIX}")[2].strip():
+            first_log.setdefault(message, log)
+    for message, log in first_log.items():
+        print(f"\n{ERROR_PREFIX}{message}\n  (from {log})", file=sys.stderr)
+
+
+def tell_if_full(folder: Path) -> None:
+    """Name the cause when Snakemake failed with no room left for its own records or the logs."""
+    if shutil.disk_usage(folder).free < 2**16:
+        print(f"\n{ERROR_PREFIX}The disk is full at {folder}. {_MAKE_ROOM}", file=sys.stderr)

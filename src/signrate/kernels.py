@@ -6,48 +6,73 @@ own parallel loops and obeys the caller's thread count.
 
 import hashlib
 import os
+import pickle
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import intrinsic
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 
-def _cache_folder() -> str:
-    """A folder per processor model, so that unlike cluster nodes never write the same file."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache / "signrate")
-    model = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
-    features = hashlib.sha256(llvm.get_host_cpu_features().flatten().encode()).hexdigest()
-    return str(root / f"{model}-{features[:8]}")
+class _Entries(IndexDataCacheFile):
+    """One file per compiled kernel, named for its source, argument types and processor.
+
+    Numba's own numbered files go through an index, which can point at the wrong code after two
+    nodes write at once or a write is cut short.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name_of(key), data)
+
+    def load(self, key: Any) -> Any:
+        try:
+            return self._load_data(self._name_of(key))
+        except (OSError, EOFError, pickle.UnpicklingError):  # Missing or cut short: compile anew.
+            return None
+
+    def _name_of(self, key: Any) -> str:
+        digest = hashlib.sha256(repr((self._version, self._source_stamp, key)).encode())
+        return self._data_name_pattern.replace("{number:d}", digest.hexdigest()[:24])
 
 
-_CACHE_FOLDER = _cache_folder()
+class _Cache(FunctionCache):
+    """A cache that only ever saves time: a full disk does not stop the caller."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _Entries(self.cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function` on first use and keep the result on disk.
+    """Compile `function` on first use, and keep the result on disk if any folder is writable.
 
     Numba's cache does not notice edits in other files, so a kernel may only call kernels of
     its own module.
     """
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     config: Any = numba.config
-    previous, config.CACHE_DIR = config.CACHE_DIR, _CACHE_FOLDER
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # No folder is writable.
-        return numba.njit(**options)(function)
-    finally:
-        config.CACHE_DIR = previous
+    chosen = config.CACHE_DIR
+    with suppress(RuntimeError):  # There is no home folder.
+        user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        config.CACHE_DIR = chosen or str(Path(user_cache, "signrate"))
+    with suppress(RuntimeError):  # Neither that folder nor Numba's usual ones can be written.
+        compiled._cache = _Cache(function)
+    config.CACHE_DIR = chosen
+    return compiled
 
 
 @intrinsic

@@ -1,51 +1,95 @@
 """Start Snakemake on the bundled workflow."""
 
 import fcntl
+import io
+import shlex
 import shutil
+import sys
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, redirect_stderr, suppress
+from itertools import pairwise
 from pathlib import Path
 
 from signrate import closing
 from signrate.bundle import ROOT
+from signrate.errors import InputError
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run the workflow with Snakemake's `arguments`, and return the exit status."""
     from snakemake import cli
 
-    arguments = _with_bundled_configs(arguments)
-    _, given = cli.parse_args(arguments)
-    defaults = ["--rerun-incomplete", "--snakefile", str(ROOT / "workflow" / "Snakefile")]
-    if given.cores is None and given.jobs is None:
-        defaults += ["--cores", "all"]
-    if given.quiet is None and not (given.dryrun or given.verbose or given.printshellcmds):
-        defaults = ["--quiet", "rules", "host", "reason", *defaults]
+    words, folder = command_line(arguments)
+    # Snakemake pastes this into each job's shell command, where a space would split it.
+    sys.executable = shlex.quote(sys.executable)
     try:
-        with _recovering(Path(given.directory or ".") / ".snakemake"):
-            cli.main([*defaults, *arguments])
+        with _recovering(folder / ".snakemake"):
+            cli.main(words)
+    except OSError as error:
+        raise InputError(closing.plain_message(error)) from error
     except SystemExit as stop:
         if stop.code:
+            closing.tell_if_full(folder)
             raise
-    closing.tell_results()
+    with chdir(folder):
+        closing.tell_results()
     return 0
 
 
-def _with_bundled_configs(arguments: Sequence[str]) -> list[str]:
-    """Let `config/paper.yaml` and `--profile slurm` mean the bundled ones, from any folder."""
-    resolved = []
-    for before, word in zip(["", *arguments], arguments, strict=False):
-        bundled = ROOT / "workflow" / "profiles" / word if before == "--profile" else ROOT / word
-        shipped = (before == "--profile" or word.startswith("config/")) and bundled.exists()
-        resolved.append(str(bundled) if shipped and not Path(word).exists() else word)
-    return resolved
+def command_line(arguments: Sequence[str]) -> tuple[list[str], Path]:
+    """Return Snakemake's arguments and the run's folder. Defaults yield to options and profiles."""
+    words = ["--snakefile", str(ROOT / "workflow" / "Snakefile"), *_with_bundled_files(arguments)]
+    given = _parsed(words)
+    if not given.ignore_incomplete:
+        words = ["--rerun-incomplete", *words]
+    # On a cluster, `--cores` would cap every job at the login node's size, and `--quiet rules`
+    # would hide why the scheduler ended a job.
+    if given.executor in (None, "local"):
+        if given.cores is None and given.jobs is None:
+            words = ["--cores", "all", *words]
+        if given.quiet is None and not (given.dryrun or given.verbose or given.printshellcmds):
+            words = ["--quiet", "rules", "host", "reason", *words]
+    return words, Path(given.directory or ".").absolute()
+
+
+def _parsed(words: list[str]) -> Namespace:
+    """Read the options and profiles, leaving it to the run itself to announce the profiles."""
+    from snakemake import cli
+    from snakemake_interface_common.exceptions import WorkflowError
+
+    try:
+        with redirect_stderr(io.StringIO()) as said:
+            return cli.parse_args(words)[1]
+    except SystemExit:
+        sys.stderr.write(said.getvalue())
+        raise
+    except (WorkflowError, cli.CliException) as error:
+        raise InputError(str(error)) from error
+
+
+def _with_bundled_files(arguments: Sequence[str]) -> Iterator[str]:
+    """Let `config/paper.yaml` and `--profile slurm` mean the bundled ones, if the user has none."""
+    from snakemake.cli import get_profile_dir
+
+    words = []
+    for word in arguments:
+        joined = word.startswith(("--profile=", "--configfile="))
+        words += word.split("=", 1) if joined else [word]
+    for before, word in pairwise(["", *words]):
+        if before == "--profile":
+            bundled, own = ROOT / "workflow" / "profiles" / word, bool(get_profile_dir(word))
+        else:
+            bundled, own = ROOT / word, not word.startswith("config/") or Path(word).exists()
+        yield word if own or not bundled.exists() else str(bundled)
 
 
 @contextmanager
 def _recovering(state: Path) -> Iterator[None]:
     """Clear the locks of a killed run, which Snakemake cannot tell from a live one's.
 
-    Each run holds a lock that the system releases when it dies, and leaves a marker until it ends.
+    A run and its jobs hold a lock that the system releases when they die, and the run leaves a
+    marker until it ends.
     """
     state.mkdir(parents=True, exist_ok=True)
     unfinished = state / "signrate.unfinished"
