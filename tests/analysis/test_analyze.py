@@ -154,6 +154,14 @@ def test_filters_match_numbers_typed_as_text_and_spare_controls_of_their_own_dos
     assert result.scores.plan.layout.subexperiments.to_numpy().tolist() == [["x", "0.1"]]
 
 
+@pytest.mark.parametrize(("column", "slip"), [("perturbation", "Control"), ("replicate", "r1")])
+def test_a_label_in_another_case_is_refused_where_it_would_mislead(screen, column, slip):
+    obs = screen.obs.astype(str)
+    obs.iloc[:5, obs.columns.get_loc(column)] = slip
+    with pytest.raises(sr.InputError, match=f"has both .*{slip}"):
+        analyze(ad.AnnData(screen.X, obs=obs))
+
+
 def test_a_panel_restricts_the_genes(screen, tmp_path):
     (tmp_path / "panel.txt").write_text("\ufeffG3\r\n\r\nG1\r\nabsent\r\n")
     result = analyze(screen, genes={"panel": tmp_path / "panel.txt"})
@@ -167,7 +175,7 @@ def test_a_panel_restricts_the_genes(screen, tmp_path):
         ({"train": "R1", "validate": ["R1", "R2"]}, "'R1' is under both"),
         ({"train": ["R1", "R2", "R3"]}, "No replicate is left to validate"),
         ({"validate": "r2"}, "Did you mean 'R2'"),
-        ({"keep": {"replicate": "R1"}}, "Two replicates are needed"),
+        ({"keep": {"replicate": "R1"}}, "replicates are needed, but .* have 1"),
         ({"keep": {"plate": "plate9"}}, "`keep` asks for 'plate9'"),
         ({"unit": "wells"}, "`unit` names the column 'wells'"),
         ({"blocks": "plates"}, "Did you mean 'plate'"),

@@ -141,7 +141,7 @@ def _curve_table(scores: Scores, settings: CurveSettings) -> pd.DataFrame:
 
 def _hits(scores: Scores, threshold: float, certificate: Certificate | None) -> pd.DataFrame:
     plan, train = scores.plan, scores.train
-    listed = (train >= np.float64(threshold)) | (train <= -np.float64(threshold))
+    listed = (train >= threshold) | (train <= -threshold)
     if certificate:
         listed |= certificate.certified
     rows, genes = np.divmod(np.flatnonzero(listed), train.shape[1])

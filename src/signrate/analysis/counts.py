@@ -25,6 +25,10 @@ class Tile(NamedTuple):
     subexperiments: np.ndarray
     genes: slice
 
+    def rows_of(self, cells: pd.DataFrame) -> np.ndarray:
+        """Return where each cell's subexperiment is among the tile's."""
+        return np.searchsorted(self.subexperiments, cells["subexperiment"].to_numpy())
+
 
 @dataclass(frozen=True)
 class LoadedTile:

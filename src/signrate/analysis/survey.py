@@ -54,7 +54,8 @@ def survey(screen: Screen, detect_among: np.ndarray | None, threads: int | None)
     broken = ~np.isfinite(totals)
     if broken.any():
         raise InputError(
-            f"{screen.name} holds NaN or infinite values, in the rows {listing(screen.obs.index[broken])}."
+            f"{screen.name} holds NaN or infinite values, in the rows "
+            f"{listing(screen.obs.index[broken])}."
         )
     lows, highs, wholes = zip(*extremes, strict=True)
     return Survey(totals, entries, detections, min(lows), max(highs), all(wholes))

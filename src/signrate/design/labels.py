@@ -57,14 +57,26 @@ def find(labels: Sequence[str], wanted: object, setting: str, column: str) -> li
     if not found.any() and text.casefold() in ("true", "false"):
         found = known.str.casefold() == text.casefold()
     if not found.any():
-        number = pd.to_numeric(text, errors="coerce")
-        found = np.isclose(pd.to_numeric(known, errors="coerce"), number, rtol=1e-6, atol=0)
+        number = float(pd.to_numeric(text, errors="coerce"))
+        noise = 0 if number.is_integer() else 1e-6  # A float32 dose, widened, is not quite 0.1.
+        found = np.isclose(pd.to_numeric(known, errors="coerce"), number, rtol=noise, atol=0)
     if not found.any():
         raise InputError(
             f"`{setting}` asks for {text!r}, but the column {column!r} has no such label. "
             + nearest(text, labels)
         )
     return np.flatnonzero(found).tolist()
+
+
+def refuse_case_variants(chosen: Sequence[str], labels: Sequence[str], column: str) -> None:
+    """Refuse a label that differs from a chosen one only in case, as a slip of the hand would."""
+    spelling = {label.casefold(): label for label in chosen}
+    for label in labels:
+        if (other := spelling.get(label.casefold(), label)) != label:
+            raise InputError(
+                f"The column {column!r} has both {other!r} and {label!r}. If they are the same "
+                "thing, spell them alike; if not, rename one."
+            )
 
 
 def is_among(labels: pd.Categorical, wanted: Any, setting: str, column: str) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from signrate.design.labels import combinations, is_among, joined, labels_of
+from signrate.design.labels import combinations, is_among, joined, labels_of, refuse_case_variants
 from signrate.errors import InputError
 
 CONTROL = -1
@@ -77,6 +77,10 @@ def lay_out(
     keys = {name: labels_of(obs, name, "perturbation", source) for name in perturbation}
     first = keys[perturbation[0]]
     is_control = is_among(first, control, "control", perturbation[0])
+    control_labels, treated_labels = (
+        first[rows].unique().dropna() for rows in (is_control, ~is_control)
+    )
+    refuse_case_variants(control_labels, treated_labels, perturbation[0])
     places = {name: labels_of(obs, name, "strata", source) for name in strata if name != replicate}
     if replicate is None:
         replicates = pd.Categorical.from_codes(np.zeros(len(obs), int), ["all"])

@@ -35,7 +35,8 @@ def screen_sections(
     )
     about_checks = (
         "A failed plate or a swapped label has many discoveries, yet agrees only about half the "
-        "time. The tables behind these panels lie beside this report."
+        "time. These checks read the validation data, so a certificate obtained after dropping a "
+        "culprit no longer holds exactly."
     )
     checks = [(check.title, check.status, check.detail) for check in analysis.diagnostics.checks]
     skipped = [] if len(analysis.skipped) else ["No rows were filtered or skipped."]
