@@ -9,7 +9,7 @@ from signrate.design.labels import joined
 from signrate.errors import InputError, listing
 
 # Separate experiments have uncorrelated noise. Chance stays far below this in so many scores.
-_SHARED_NOISE, _LEAST_SCORES, _MOST_ROWS = 0.5, 200, 1000
+_SHARED_NOISE, _LEAST_SCORES, _MOST_SCORES = 0.5, 200, 1_000_000
 
 
 def check_independent(first: Scores, second: Scores) -> None:
@@ -59,7 +59,8 @@ def _check_sides(first: Plan, second: Plan) -> None:
 
 def _same_data(first: Plan, second: Plan) -> bool:
     if first.counts and second.counts:
-        return np.array_equal(first.counts.totals, second.counts.totals)
+        cells = [(counts.totals, counts.entries) for counts in (first.counts, second.counts)]
+        return np.array_equal(cells[0], cells[1])
     return first.matrix == second.matrix
 
 
@@ -88,7 +89,8 @@ def _noise_correlation(first: Scores, second: Scores) -> float:
     """Correlate validation minus training across the analyses, where their labels coincide."""
     rows = _rows_in(second.plan, first.plan)
     genes = second.plan.genes.index.get_indexer(first.plan.genes.index)
-    own_rows, own_genes = np.flatnonzero(rows >= 0)[:_MOST_ROWS], np.flatnonzero(genes >= 0)
+    own_genes = np.flatnonzero(genes >= 0)
+    own_rows = np.flatnonzero(rows >= 0)[: 1 + _MOST_SCORES // max(len(own_genes), 1)]
     places = np.ix_(own_rows, own_genes), np.ix_(rows[own_rows], genes[own_genes])
     sides = np.array(
         [

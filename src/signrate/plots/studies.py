@@ -1,0 +1,117 @@
+"""Comparisons, orderings of replicates, coverage and entropy, each drawn from its table."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from signrate.plots.curve import AXIS_LABELS, plot_curve
+from signrate.plots.style import BLUE, GREY, PALETTE, VERMILION, literal
+
+if TYPE_CHECKING:
+    from signrate.analysis.compare import Comparison
+    from signrate.analysis.orderings import Orderings
+
+ONE_PANEL, TWO_PANELS = (6.0, 3.6), (7.2, 3.3)
+MEDIAN = "median_discoveries"
+_METHODS = {"hoeffding": ("Hoeffding", VERMILION), "product": ("Product", BLUE)}
+_DASHES = ("-", "--", ":", "-.")
+
+
+def along(table: pd.DataFrame, x: str = MEDIAN) -> pd.DataFrame:
+    """Keep the strictest threshold that gives each count `x` from one up, as comparisons do."""
+    return table[table[x] >= 1].sort_values("threshold", ascending=False).drop_duplicates(x)
+
+
+def plot_compared(ax: Axes, curve: pd.DataFrame, x: str = MEDIAN, **options: Any) -> None:
+    """As `plot_curve`, shading a one-sided band from the estimate to its only limit."""
+    closed = {end: curve[end].fillna(curve["rsp"]) for end in ("rsp_low", "rsp_high")}
+    plot_curve(ax, along(curve.assign(**closed), x), x=x, **options)
+
+
+def plot_difference(ax: Axes, table: pd.DataFrame, x: str = MEDIAN) -> None:
+    """Draw a comparison's difference and its limits, in percentage points."""
+    shown = table.dropna(subset="difference")
+    middle, low, high = (100 * shown[f"difference{end}"] for end in ("", "_low", "_high"))
+    ax.vlines(shown["at"], low.fillna(middle), high.fillna(middle), color="black", lw=0.9)
+    ax.plot(shown["at"], middle, "o", color="black", ms=3)
+    ax.axhline(0, color=GREY, lw=0.8, ls=":")
+    ax.set_ylabel("Difference (percentage points)")
+    _count_axis(ax, x)
+
+
+def draw_comparison(figure: Figure, comparison: "Comparison") -> None:
+    """Draw both curves beside their difference."""
+    curves, difference = figure.subplots(1, 2)
+    x, table = comparison.matched_on, comparison.curves
+    for name, color in zip(comparison.names, PALETTE, strict=False):
+        plot_compared(curves, table[table["analysis"] == name], x, label=name, color=color)
+    plot_difference(difference, comparison.table, x)
+    sides = "" if comparison.alternative == "two-sided" else "one-sided "
+    limits = f"{sides}{comparison.confidence_level:.0%}"
+    curves.set_title(f"Estimates and {limits} bands", pad=10)
+    difference.set_title(f"First minus second, {limits} limits", pad=10)
+    figure.legend(loc="outside lower center", ncols=2)
+
+
+def frame_curves(ax: Axes, curves: pd.DataFrame, x: str = MEDIAN) -> None:
+    """Set up the axes of `plot_curve` for several curves, which the caller then draws."""
+    plot_curve(ax, curves[curves[x] >= 1], x=x, color="none", band=False)
+
+
+def draw_orderings(figure: Figure, orderings: "Orderings") -> None:
+    """Draw every ordering: a colour per training replicate, and dashes per validating one."""
+    ax, curves = figure.subplots(), orderings.curves.rename(columns={orderings.estimate: "rsp"})
+    frame_curves(ax, curves, "discoveries")
+    names = list(curves["train"].unique())
+    for (train, validate), curve in curves.groupby(["train", "validate"], sort=False):
+        color = PALETTE[names.index(train) % len(PALETTE)]
+        dashes = _DASHES[names.index(validate) % len(_DASHES)]
+        label = literal(f"{train} \N{RIGHTWARDS ARROW} {validate}")
+        shown = along(curve, "discoveries")
+        ax.plot(shown["discoveries"], shown["rsp"], dashes, c=color, lw=1.1, label=label)
+    unmatched = " (all cells, unmatched)" * (orderings.estimate != "rsp")
+    ax.set_title(f"Every ordering of the replicates{unmatched}", pad=10)
+    if len(names) <= len(_DASHES):
+        figure.legend(loc="outside right center", title="Train \N{RIGHTWARDS ARROW} validate")
+
+
+def plot_coverage(ax: Axes, bands: pd.DataFrame, method: str) -> None:
+    """Draw one method's limits in every simulated replicate, around the true RSR."""
+    (name, color), own = _METHODS[method], bands[bands["method"] == method]
+    truth = along(own[own["replicate"] == 0])
+    wide = own.pivot(index="threshold", columns="replicate").loc[truth["threshold"]]
+    opacity = float(np.clip(15 / own["replicate"].nunique(), 0.02, 1))
+    for column, shade in (("rsp_low", color), ("rsp_high", color), ("rsp", GREY)):
+        ax.plot(truth[MEDIAN], wide[column].to_numpy(float), color=shade, lw=0.5, alpha=opacity)
+    plot_curve(ax, truth.assign(rsp=truth["rsr"]), x=MEDIAN, color="black", band=False)
+    ax.set_title(f"{name}, {own['replicate'].nunique():,} simulated replicates", pad=10)
+
+
+def draw_coverage(figure: Figure, bands: pd.DataFrame) -> None:
+    """Draw the coverage study for each method."""
+    for ax, method in zip(figure.subplots(1, 2), _METHODS, strict=True):
+        plot_coverage(ax, bands, method)
+    keys = [("True RSR", "black"), ("Estimates", GREY)]
+    keys += [(f"{name} limits", color) for name, color in _METHODS.values()]
+    handles = [Line2D([], [], color=color, label=label) for label, color in keys]
+    figure.legend(handles=handles, loc="outside lower center", ncols=len(handles))
+
+
+def plot_entropy(ax: Axes, curve: pd.DataFrame, x: str = MEDIAN, **line: Any) -> None:
+    """Draw a curve table's conditional entropy of signs."""
+    shown = along(curve, x)
+    ax.plot(shown[x], shown["entropy"], lw=1.6, clip_on=False, **line)
+    ax.set(ylabel="Entropy of reproduced signs (bits)", ylim=(0, 1))
+    ax.margins(x=0)
+    _count_axis(ax, x)
+
+
+def _count_axis(ax: Axes, x: str) -> None:
+    ax.set(xlabel=AXIS_LABELS[x], xscale="log")
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
