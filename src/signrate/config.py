@@ -16,6 +16,8 @@ from signrate.readers.paths import input_files
 from signrate.sources.catalog import SOURCES
 
 _RESERVED_NAMES = ("paper", "comparisons", "coverage", "rehearsal")
+_STEPS = {"orderings": "order_replicates", "coverage_study": "study_coverage"}
+_REANALYSES = {"l1000_bayesian": "l1000"}
 _TYPE_WORDS = {
     "array": "a list",
     "object": "a mapping",
@@ -35,24 +37,33 @@ def resolve(config: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(analysis, dict):
             analysis.setdefault("kind", _default_kind(analysis))
     _validate(config, _schema(), "the config")
+    config.setdefault("comparisons", {})
     for name, analysis in config["analyses"].items():
         try:
             _check_analysis(name, analysis)
         except InputError as error:
             raise InputError(f"In the analysis {name!r}: {error}") from None
+    for name, comparison in config["comparisons"].items():
+        try:
+            _check_comparison(comparison, config["analyses"])
+        except InputError as error:
+            raise InputError(f"In the comparison {name!r}: {error}") from None
     for name in config.setdefault("sources", {}):
         _source(name)
     config.setdefault("mirror", os.environ.get("SIGNRATE_MIRROR") or None)
-    if config["mirror"] and not Path(config["mirror"]).expanduser().is_dir():
-        raise InputError(f"The mirror {config['mirror']} is not a folder.")
+    if config.get("rehearsal"):
+        _check_rehearsal(config)
+    elif config["mirror"]:
+        _check_mirror(config)
     return config
 
 
 def check_library_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Validate the keywords of `analyze` as the config's schema would."""
     plain = {"kind": "counts", **_plain(settings)}
-    for key in plain.keys() & {"path", "source", "orderings", "coverage_study", "parts"}:
-        raise InputError(f"`{key}` belongs in a config; analyze does not take it.")
+    for key in plain.keys() & {"path", "source", "parts", "report", *_STEPS}:
+        instead = f" Pass the result's `scores` to {_STEPS[key]}." if key in _STEPS else ""
+        raise InputError(f"`{key}` belongs in a config; analyze does not take it.{instead}")
     _validate(plain, {"$defs": _schema()["$defs"], "$ref": "#/$defs/screen"}, "the settings")
     return plain
 
@@ -112,6 +123,64 @@ def _check_analysis(name: str, analysis: Mapping[str, Any]) -> None:
     for path in files_of(analysis):
         if not Path(path).exists():
             raise InputError(f"{path} does not exist. Paths start from {Path.cwd()}.")
+
+
+def _check_comparison(comparison: Mapping[str, Any], analyses: Mapping[str, Any]) -> None:
+    names = comparison["first"], comparison["second"]
+    screens = [name for name in analyses if analyses[name]["kind"] != "negative_controls"]
+    for name in names:
+        if name not in screens:
+            raise InputError(f"{name!r} is no analysis of a screen. {nearest(name, screens)}")
+    if names[0] == names[1]:
+        raise InputError("`first` and `second` are the same analysis.")
+    if not comparison["paired"] and _origins(analyses[names[0]]) & _origins(analyses[names[1]]):
+        raise InputError(
+            f"{names[0]!r} and {names[1]!r} analyse the same experiment, so they are not "
+            "independent. Set `paired: true`."
+        )
+
+
+def _origins(analysis: Mapping[str, Any]) -> set[object]:
+    """Name the experiment behind an analysis: its source, or its files but for tables of labels."""
+    if "source" in analysis:
+        return {_REANALYSES.get(analysis["source"], analysis["source"])}
+    # The sheets or columns of one file may hold separate experiments; the scores will tell.
+    part = json.dumps([analysis.get(key) for key in ("sheet", "columns")], sort_keys=True)
+    data = {key: value for key, value in analysis.items() if not key.endswith("labels")}
+    return {(Path(path).resolve(), part) for path in files_of(data)}
+
+
+def _check_rehearsal(config: Mapping[str, Any]) -> None:
+    from signrate.rehearsal import SOURCE_NAMES
+
+    for name, analysis in config["analyses"].items():
+        source = analysis.get("source")
+        if source and SOURCES[source].files and source not in SOURCE_NAMES:
+            raise InputError(
+                f"The analysis {name!r} cannot be rehearsed: {source} has no stand-in. "
+                f"These sources have one: {listing(SOURCE_NAMES)}."
+            )
+    for name, folder in config.get("pathvars", {}).items():
+        if Path(folder).name != "rehearsal":
+            raise InputError(
+                f"A rehearsal must stay apart from real files. Under `pathvars`, set `{name}` to "
+                f"{Path(folder) / 'rehearsal'}."
+            )
+
+
+def _check_mirror(config: Mapping[str, Any]) -> None:
+    mirror = Path(config["mirror"]).expanduser()
+    if not mirror.is_dir():
+        raise InputError(f"The mirror {config['mirror']} is not a folder.")
+    downloads = Path(config.get("pathvars", {}).get("resources", "resources")) / "downloads"
+    for name, source in SOURCES.items():
+        for file in source.files:
+            if (mirror / name / file.name).resolve() == (downloads / name).resolve() / file.name:
+                raise InputError(
+                    f"The mirror {config['mirror']} leads to {downloads}, whose files Snakemake "
+                    "deletes before it fetches them again. Files there are used as they are, so "
+                    "unset the mirror, or move it elsewhere."
+                )
 
 
 def files_of(analysis: Mapping[str, Any]) -> list[str]:

@@ -24,6 +24,7 @@ closing.watch(workflow)
 ANALYSES = config["analyses"]
 TABLES = [name for name in ANALYSES if ANALYSES[name]["kind"] == "negative_controls"]
 SCREENS = [name for name in ANALYSES if name not in TABLES]
+COMPARISONS = config["comparisons"]
 REHEARSAL = config.get("rehearsal", False)
 APART = "/rehearsal" if REHEARSAL else ""
 SCORING_CODE = fingerprint("analysis", "design", "readers", "stats")
@@ -36,7 +37,15 @@ def one_of(names):
 
 def requested():
     """Everything that the config asks for."""
-    return [f"<results>/{name}/report.html" for name in ANALYSES]
+    return [
+        *reports_of(name for name in ANALYSES if ANALYSES[name].get("report", True)),
+        *(f"<results>/comparisons/{name}.tsv" for name in COMPARISONS),
+        *(rules.paper.input if "paper" in config else ()),
+    ]
+
+
+def reports_of(names):
+    return [f"<results>/{name}/report.html" for name in names]
 
 
 def settings_of(wildcards):
@@ -45,7 +54,14 @@ def settings_of(wildcards):
 
 def own(stage):
     """A rule's share of its analysis's settings, so that no other setting reruns it."""
-    return lambda wildcards: own_settings(stage, settings_of(wildcards))
+
+    def share(wildcards):
+        settings = own_settings(stage, settings_of(wildcards))
+        if "genes" in settings and (files := panel_of(wildcards)):
+            settings["genes"] = settings["genes"] | {"panel": files[0]}
+        return settings
+
+    return share
 
 
 def downloads_of(source):
@@ -80,8 +96,9 @@ def opening(wildcards):
 
 
 def panel_of(wildcards):
+    """The panel's file, if it is one. Another rule may write it, under <results>."""
     panel = settings_of(wildcards).get("genes", {}).get("panel")
-    return [panel] if isinstance(panel, str) else []
+    return [workflow.pathvars.apply(panel)] if isinstance(panel, str) else []
 
 
 def parts_of(name):
@@ -99,9 +116,40 @@ def tiles_of(name):
     return [f"<results>/{name}/work/tiles/{part}.pickle" for part in range(parts_of(name))]
 
 
+def scores_of(name, prefix=""):
+    """The inputs from which a script gathers an analysis's scores."""
+    return {f"{prefix}plan": plan_of(name), f"{prefix}tiles": tiles_of(name)}
+
+
+def compared_scores(wildcards):
+    comparison = COMPARISONS[wildcards.comparison]
+    return scores_of(comparison["first"], "first_") | scores_of(comparison["second"], "second_")
+
+
+def study_options(wildcards):
+    options = settings_of(wildcards).get("coverage_study")
+    return options if isinstance(options, dict) else {}
+
+
+def for_paper(*paths):
+    """A paper rule's input, which only a config that declares the paper can supply."""
+    return lambda wildcards: paper_settings() and list(paths)
+
+
+def paper_settings():
+    if "paper" not in config:
+        sys.exit("signrate: This needs --configfile config/paper.yaml or config/rehearsal.yaml.")
+    return config["paper"]
+
+
 def sections_of(wildcards):
     """The report's sections from the optional steps that an analysis asks for."""
-    steps = {"calibrate": "calibration"}
+    steps = {
+        "calibrate": "calibration",
+        "orderings": "orderings",
+        "coverage_study": "coverage",
+        "entropy": "entropy",
+    }
     settings = settings_of(wildcards)
     return [
         f"<results>/{wildcards.analysis}/work/{stem}.pickle"

@@ -17,10 +17,36 @@ properties:
       if: {properties: {kind: {const: negative_controls}}}
       then: {$ref: "#/$defs/table"}
       else: {$ref: "#/$defs/screen"}
+  comparisons:
+    description: Pairs of analyses to compare. Each writes results/comparisons/<name>.*.
+    type: object
+    propertyNames: {$ref: "#/$defs/name"}
+    additionalProperties: {$ref: "#/$defs/comparison"}
+  paper:
+    description: Draw the paper's figures, with these settings for its simulations.
+    $ref: "#/$defs/paper"
   sources:
-    description: Options for reading each built-in source.
+    description: Options for reading each built-in source; see docs/sources.md.
     type: object
     additionalProperties: {type: object}
+    properties:
+      l1000: {$ref: "#/$defs/l1000"}
+      l1000_bayesian: {$ref: "#/$defs/l1000"}
+      sciplex3:
+        additionalProperties: false
+        type: object
+        properties:
+          hash_qc: {description: Drop the cells whose hashes are unclear., type: boolean}
+      shifrut2018:
+        additionalProperties: false
+        type: object
+        properties:
+          include_unassigned: {description: Keep the cells without a guide., type: boolean}
+      schmidt2022:
+        additionalProperties: false
+        type: object
+        properties:
+          include_resting: {description: Keep the resting cells., type: boolean}
   mirror:
     description: A folder laid out as <source>/<file name>, used instead of downloading.
     type: [string, "null"]
@@ -52,6 +78,10 @@ $defs:
     type: number
     exclusiveMinimum: 0
     exclusiveMaximum: 1
+  seed:
+    type: integer
+    minimum: 0
+    maximum: 4294967295
   procedure:
     enum:
       [bh, bonferroni, holm, hochberg, hommel, lehmann-romano, fixed-sequence, fallback,
@@ -131,7 +161,7 @@ $defs:
         type: integer
         minimum: 1
         maximum: 10000
-      seed: {description: Fixes the pools and draws., type: integer, minimum: 0, maximum: 4294967295}
+      seed: {description: Fixes the pools and draws., $ref: "#/$defs/seed"}
       parts:
         description: The number of jobs that scoring is scattered over.
         type: integer
@@ -153,7 +183,19 @@ $defs:
         description: hits.tsv lists the certified hits, and all others from this abs(z).
         type: number
         exclusiveMinimum: 0
+      report:
+        description: If false, make only what a comparison or figure needs of this analysis.
+        type: boolean
       entropy: {description: Add the conditional entropy of signs to the curve., type: boolean}
+      orderings: {description: Validate every replicate against every other., type: boolean}
+      coverage_study:
+        description: Check both kinds of band on simulated replicates of the training scores.
+        type: [boolean, object]
+        additionalProperties: false
+        properties:
+          replicates: {description: How many to draw., type: integer, minimum: 1, maximum: 10000}
+          confidence_level: {description: The bands' level., $ref: "#/$defs/share"}
+          seed: {description: Fixes the replicates., $ref: "#/$defs/seed"}
       calibrate:
         description: Test which perturbations are active, against held-out control units.
         type: object
@@ -201,3 +243,74 @@ $defs:
       cutoff:
         description: The empirical-process cutoff is a value of the statistic, or median.
         anyOf: [{type: number}, {const: median}]
+
+  comparison:
+    type: object
+    additionalProperties: false
+    required: [first, second, paired]
+    properties:
+      first: {description: An analysis., type: string}
+      second: {description: The analysis whose RSR is subtracted from the first's., type: string}
+      paired:
+        description: True for two analyses of one experiment, false for separate experiments.
+        type: boolean
+      matched_on:
+        description: The count that both analyses are cut to reach.
+        enum: [median_discoveries, discoveries]
+      at:
+        description: The counts to compare at. The summary speaks of the first.
+        type: array
+        minItems: 1
+        maxItems: 1000
+        items: {type: number, exclusiveMinimum: 0}
+      alternative:
+        description: Two-sided limits, or one-sided ones for the first being greater or less.
+        enum: [two-sided, greater, less]
+      confidence_level: {description: The limits' level., $ref: "#/$defs/share"}
+      interval: {description: The inequality behind the limits., enum: [product, hoeffding]}
+
+  l1000:
+    type: object
+    additionalProperties: false
+    properties:
+      cell_lines: {description: The cell lines to keep., type: array, items: {type: string}}
+      replicates: {description: The replicates to keep., type: array, items: {type: string}}
+      complete_only: {description: Keep only treatments with every replicate., type: boolean}
+      dose_tolerance:
+        description: Doses within this fraction of a commoner one count as that one.
+        type: number
+        minimum: 0
+        exclusiveMaximum: 1
+
+  paper:
+    type: object
+    additionalProperties: false
+    required: [copula, local_fdr]
+    properties:
+      copula:
+        description: Figure 1's Gaussian copula.
+        type: object
+        additionalProperties: false
+        required: [samples, regimes]
+        properties:
+          samples: {description: Draws per regime., type: integer, minimum: 1, maximum: 10000000}
+          seed: {description: Fixes the draws., $ref: "#/$defs/seed"}
+          regimes:
+            description: A panel each.
+            type: array
+            minItems: 1
+            maxItems: 4
+            items:
+              type: object
+              additionalProperties: false
+              required: [blocks, epsilon]
+              properties:
+                blocks: {description: The paper's m., type: integer, minimum: 2, maximum: 100000}
+                epsilon: {description: The correlation., type: number, minimum: 0, maximum: 1}
+      local_fdr:
+        description: The comparison of local FDR estimators.
+        type: object
+        additionalProperties: false
+        properties:
+          runs: {description: Simulated experiments., type: integer, minimum: 1, maximum: 100000}
+          seed: {description: Fixes them., $ref: "#/$defs/seed"}
