@@ -75,8 +75,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-@intrinsic
-def prefetch(_context: Any, array: Any, index: Any) -> tuple[Any, Any]:
+def _prefetch(_context: Any, array: Any, index: Any) -> tuple[Any, Any]:
     """In a kernel, start loading `array[index]` into the cache. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -88,6 +87,9 @@ def prefetch(_context: Any, array: Any, index: Any) -> tuple[Any, Any]:
         builder.call(function, [address, flag(0), flag(3), flag(1)])  # Read, keep, data.
 
     return numba.void(array, index), emit
+
+
+prefetch: Any = intrinsic(_prefetch)
 
 
 def thread_count(threads: int | None) -> int:

@@ -2,6 +2,7 @@
 
 import fcntl
 import io
+import os
 import shlex
 import shutil
 import sys
@@ -23,11 +24,13 @@ def run(arguments: Sequence[str]) -> int:
     words, folder = command_line(arguments)
     # Snakemake pastes this into each job's shell command, where a space would split it.
     sys.executable = shlex.quote(sys.executable)
+    if not os.access(os.environ.get("HOME", ""), os.W_OK):  # Snakemake must have a cache.
+        os.environ.setdefault("XDG_CACHE_HOME", str(folder / ".snakemake" / "cache"))
     try:
         with _recovering(folder / ".snakemake"):
             cli.main(words)
     except OSError as error:
-        raise InputError(closing.plain_message(error)) from error
+        raise InputError(closing.plain_message(error) or str(error)) from error
     except SystemExit as stop:
         if stop.code:
             closing.tell_if_full(folder)
