@@ -77,7 +77,7 @@ def test_the_installed_wheel_runs_in_any_folder(
     (second / "my config.yaml").write_text(yaml.safe_dump(own_config))
     call(second, signrate, "run", "--configfile", "my config.yaml")
     assert tables(second) == tables(own_run)
-    assert "localrule download" in call(
+    assert "rule download" in call(
         second, signrate, "run", "--configfile", "config/examples.yaml", "--profile", "slurm", "-n"
     )
 

@@ -19,13 +19,13 @@ OPTIONS = [
 ]
 
 
-def submit(tmp_path, config):
+def submit(tmp_path, config, *targets):
     """Run through the profile. Return the folder, the process, and the jobs as SLURM saw them."""
     assert shutil.which("slurmctld"), "install slurmctld, slurmd, slurm-client, munge and iproute2"
     folder, cluster = tmp_path / "my project", tmp_path / "cluster"
     folder.mkdir()
     (folder / "my.yaml").write_text(yaml.safe_dump(config))
-    command = [SIGNRATE, "run", "--profile", "slurm", "--configfile", "my.yaml", *OPTIONS]
+    command = [SIGNRATE, "run", *targets, "--profile=slurm", "--configfile=my.yaml", *OPTIONS]
     done = subprocess.run(
         [Path(__file__).with_name("with_slurm"), cluster, *command],
         cwd=folder,
@@ -35,7 +35,7 @@ def submit(tmp_path, config):
         timeout=900,
     )
     assert (cluster / "requests.txt").exists(), done.stdout
-    lines = (cluster / "requests.txt").read_text().splitlines()
+    lines = re.findall(r"JobId=.*", (cluster / "requests.txt").read_text())
     return folder, done, [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines]
 
 
@@ -61,3 +61,12 @@ def test_retries_ask_for_more_and_bad_input_is_told_last_and_once(tmp_path, own_
     assert memory == pytest.approx([memory[0], 2 * memory[0], 4 * memory[0]], rel=0.01)
     assert done.stdout.count("Did you mean 'control'?") == 1
     assert "Did you mean 'control'?" in "".join(done.stdout.splitlines()[-8:])
+
+
+def test_downloads_stay_on_the_login_node(tmp_path, mirror):
+    config = {"extends": "examples", "mirror": str(mirror)}
+    folder, done, jobs = submit(tmp_path, config, "downloads")
+
+    assert done.returncode == 0, done.stdout
+    assert any((folder / "resources/downloads/papalexi2021").iterdir())
+    assert not jobs
