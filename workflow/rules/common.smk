@@ -1,4 +1,5 @@
 import importlib.util
+import os
 import re
 import sys
 from pathlib import Path
@@ -26,7 +27,7 @@ TABLES = [name for name in ANALYSES if ANALYSES[name]["kind"] == "negative_contr
 SCREENS = [name for name in ANALYSES if name not in TABLES]
 COMPARISONS = config["comparisons"]
 REHEARSAL = config.get("rehearsal", False)
-APART = "/rehearsal" if REHEARSAL else ""
+APART = f"{os.sep}rehearsal" if REHEARSAL else ""
 SCORING_CODE = fingerprint("analysis", "design", "readers", "stats")
 MB_PER_PART = 5000
 

@@ -37,14 +37,15 @@ class Orderings:
 
     def summary(self) -> list[str]:
         """Give the range over the orderings, and say how to read it."""
-        shares = self.strong[self.estimate]
+        shares, calls = self.strong[self.estimate], self.strong["discoveries"]
         unmatched = self.estimate != "rsp"
         orderings = f"{len(shares)} orderings of the replicates"
         sentences = [
             f"Over the {orderings}, {shares.min():.1%} to {shares.max():.1%} of the signs at "
-            f"|z| >= {STRONG} reproduce{' in all cells, unmatched' * unmatched}."
+            f"|z| ≥ {STRONG} reproduce{' in all cells, unmatched' * unmatched}. They make "
+            f"{calls.min():,} to {calls.max():,} such calls each."
             if shares.notna().any()
-            else f"None of the {orderings} makes a discovery at |z| >= {STRONG}.",
+            else f"None of the {orderings} makes a discovery at |z| ≥ {STRONG}.",
             "Each ordering trains on one replicate and validates on one other. They share their "
             "data, so their spread is no confidence interval.",
         ]

@@ -13,7 +13,7 @@ from signrate.stats import tail_bounds
 
 SIZE = (7.2, 3.0)
 _ERRORS = np.arange(1, 161) / 400
-_LINES = {
+_LINES: dict[str, dict[str, Any]] = {
     "bound_i": {"label": "Bound I", "color": BLUE},
     "bound_ii": {"label": "Bound II", "color": VERMILION},
     "bound_iii": {"label": "Bound III", "color": GREEN},

@@ -112,8 +112,9 @@ def _plot_curves(ax: Axes, table: pd.DataFrame) -> None:
 
 
 def _from_chance(ax: Axes, shares: pd.Series) -> None:
-    """Start the axis a little below chance, or below the lowest of `shares`."""
-    ax.set_ylim(max(np.floor(10 * min(shares.min(), 0.5) - 0.3) / 10, 0), 1)
+    """Start the axis a little below chance, or the lowest of `shares`, and leave room for 100%."""
+    ax.set_ylim(max(np.floor(10 * min(shares.min(), 0.5) - 0.3) / 10, 0), 1.008)
+    ax.spines["left"].set_bounds(ax.get_ylim()[0], 1)
 
 
 def _note_test(ax: Axes, row: pd.Series, theorem: str) -> None:

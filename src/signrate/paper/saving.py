@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from string import ascii_lowercase
+from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
@@ -11,7 +12,12 @@ from matplotlib.figure import Figure
 
 from signrate.plots.style import figure
 
-_PRINT = {"savefig.dpi": 300, "font.size": 8, "axes.titlesize": 9, "legend.fontsize": 7.5}
+_PRINT: dict[Any, Any] = {
+    "savefig.dpi": 300,
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "legend.fontsize": 7.5,
+}
 
 
 def read_tables(*paths: str | Path) -> tuple[list[pd.DataFrame], bool]:

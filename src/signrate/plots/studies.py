@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from signrate.plots.curve import AXIS_LABELS, plot_curve
-from signrate.plots.style import BLUE, GREY, PALETTE, VERMILION, literal
+from signrate.plots.style import BLUE, GREY, PALETTE, literal
 
 if TYPE_CHECKING:
     from signrate.analysis.compare import Comparison
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 ONE_PANEL, TWO_PANELS = (6.0, 3.6), (7.2, 3.3)
 MEDIAN = "median_discoveries"
-_METHODS = {"hoeffding": ("Hoeffding", VERMILION), "product": ("Product", BLUE)}
+_METHODS = {"hoeffding": "Hoeffding bound", "product": "Product bound"}
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -73,7 +73,7 @@ def draw_orderings(figure: Figure, orderings: "Orderings") -> None:
         dashes = _DASHES[names.index(validate) % len(_DASHES)]
         label = literal(f"{train} \N{RIGHTWARDS ARROW} {validate}")
         shown = along(curve, "discoveries")
-        ax.plot(shown["discoveries"], shown["rsp"], dashes, c=color, lw=1.1, label=label)
+        ax.plot(shown["discoveries"], shown["rsp"], dashes, c=color, label=label, clip_on=False)
     unmatched = " (all cells, unmatched)" * (orderings.estimate != "rsp")
     ax.set_title(f"Every ordering of the replicates{unmatched}", pad=10)
     if len(names) <= len(_DASHES):
@@ -82,22 +82,22 @@ def draw_orderings(figure: Figure, orderings: "Orderings") -> None:
 
 def plot_coverage(ax: Axes, bands: pd.DataFrame, method: str) -> None:
     """Draw one method's limits in every simulated replicate, around the true RSR."""
-    (name, color), own = _METHODS[method], bands[bands["method"] == method]
+    name, own = _METHODS[method], bands[bands["method"] == method]
     truth = along(own[own["replicate"] == 0])
     wide = own.pivot(index="threshold", columns="replicate").loc[truth["threshold"]]
     opacity = float(np.clip(15 / own["replicate"].nunique(), 0.02, 1))
-    for column, shade in (("rsp_low", color), ("rsp_high", color), ("rsp", GREY)):
+    for column, shade in (("rsp_low", BLUE), ("rsp_high", BLUE), ("rsp", GREY)):
         ax.plot(truth[MEDIAN], wide[column].to_numpy(float), color=shade, lw=0.5, alpha=opacity)
     plot_curve(ax, truth.assign(rsp=truth["rsr"]), x=MEDIAN, color="black", band=False)
-    ax.set_title(f"{name}, {own['replicate'].nunique():,} simulated replicates", pad=10)
+    ax.set_title(name, pad=10)
 
 
 def draw_coverage(figure: Figure, bands: pd.DataFrame) -> None:
     """Draw the coverage study for each method."""
     for ax, method in zip(figure.subplots(1, 2), _METHODS, strict=True):
         plot_coverage(ax, bands, method)
-    keys = [("True RSR", "black"), ("Estimates", GREY)]
-    keys += [(f"{name} limits", color) for name, color in _METHODS.values()]
+    estimates = f"Estimates from {bands['replicate'].nunique():,} simulated replicates"
+    keys = [("True RSR", "black"), (estimates, GREY), ("Their confidence limits", BLUE)]
     handles = [Line2D([], [], color=color, label=label) for label, color in keys]
     figure.legend(handles=handles, loc="outside lower center", ncols=len(handles))
 
