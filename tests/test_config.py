@@ -5,7 +5,7 @@ import yaml
 
 from signrate import InputError
 from signrate.bundle import ROOT
-from signrate.config import resolve
+from signrate.config import check_file, resolve
 from signrate.settings import CurveSettings, DesignSettings
 
 GOOD = {"source": "papalexi2021", "perturbation": "perturbation", "control": "non-targeting"}
@@ -53,6 +53,23 @@ def test_a_bad_analysis_names_its_cause(analysis, message):
 def test_a_name_must_make_a_folder_of_its_own(name):
     with pytest.raises(InputError, match="name"):
         resolve({"analyses": {name: GOOD}})
+
+
+def test_numbers_that_yaml_reads_as_text_are_numbers():
+    written = yaml.safe_load("{delta: 1e-3, thresholds: ['3'], genes: {min_cells: 1e2}}")
+    analysis = resolve({"analyses": {"a": GOOD | written}})["analyses"]["a"]
+    assert (analysis["delta"], analysis["thresholds"]) == (0.001, [3])
+    assert repr(analysis["genes"]["min_cells"]) == "100"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("analyses:\n  a: {}\n  a: {}\n", "line 3: 'a' is given twice"), ("a:\n\tb: 1", "line 2")],
+)
+def test_a_broken_file_is_refused_by_line(text, message, tmp_path):
+    (tmp_path / "my.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        check_file(tmp_path / "my.yaml")
 
 
 def test_a_misspelt_top_level_key_does_not_run_the_example():

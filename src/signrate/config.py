@@ -3,32 +3,25 @@
 import json
 import os
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import jsonschema
 import yaml
 
 from signrate.bundle import ROOT
 from signrate.errors import InputError, listing, nearest
 from signrate.readers.paths import input_files
+from signrate.schema import conform, plain
 from signrate.sources.catalog import SOURCES
 
 _RESERVED_NAMES = ("paper", "comparisons", "coverage", "rehearsal")
 _STEPS = {"orderings": "order_replicates", "coverage_study": "study_coverage"}
 _REANALYSES = {"l1000_bayesian": "l1000"}
-_TYPE_WORDS = {
-    "array": "a list",
-    "object": "a mapping",
-    "string": "text",
-    "boolean": "true or false",
-}
 
 
 def resolve(config: Mapping[str, Any]) -> dict[str, Any]:
     """Return the config to run: the example's if it declares no analyses, with kinds filled in."""
-    config = _plain(config)
+    config = plain(config)
     base = config.pop("extends", None if "analyses" in config else "config")
     if base is not None:
         config = _merged(_bundled(base), config)
@@ -36,7 +29,7 @@ def resolve(config: Mapping[str, Any]) -> dict[str, Any]:
     for analysis in analyses.values() if isinstance(analyses, dict) else ():
         if isinstance(analysis, dict):
             analysis.setdefault("kind", _default_kind(analysis))
-    _validate(config, _schema(), "the config")
+    conform(config)
     config.setdefault("comparisons", {})
     for name, analysis in config["analyses"].items():
         try:
@@ -58,42 +51,38 @@ def resolve(config: Mapping[str, Any]) -> dict[str, Any]:
     return config
 
 
+def check_file(path: str | Path) -> None:
+    """Refuse what Snakemake's reader reports without a line, or lets pass: a repeated key."""
+    try:
+        with Path(path).open("rb") as file:
+            pending = [yaml.compose(file)]
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"The config {path} cannot be read: {error}") from None
+    for node in pending:
+        if isinstance(node, yaml.MappingNode):
+            keys = [str(key.value) for key, _ in node.value]
+            for number, (key, value) in enumerate(node.value):
+                if keys.index(keys[number]) < number:
+                    line = key.start_mark.line + 1
+                    raise InputError(f"{path}, line {line}: {key.value!r} is given twice.")
+                pending += [value] * (value not in pending)
+
+
 def check_library_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Validate the keywords of `analyze` as the config's schema would."""
-    plain = {"kind": "counts", **_plain(settings)}
-    for key in plain.keys() & {"path", "source", "parts", "report", *_STEPS}:
+    checked = {"kind": "counts", **plain(settings)}
+    for key in checked.keys() & {"path", "source", "parts", "report", *_STEPS}:
         instead = f" Pass the result's `scores` to {_STEPS[key]}." if key in _STEPS else ""
         raise InputError(f"`{key}` belongs in a config; analyze does not take it.{instead}")
-    _validate(plain, {"$defs": _schema()["$defs"], "$ref": "#/$defs/screen"}, "the settings")
-    return plain
-
-
-def _plain(value: Any) -> Any:
-    """Copy as JSON types with text keys, whether it came from YAML, NumPy or pathlib."""
-
-    def convert(item: Any) -> Any:
-        return (
-            item.tolist()
-            if hasattr(item, "tolist")
-            else list(item)
-            if isinstance(item, set | range)
-            else str(item)
-        )
-
-    return json.loads(json.dumps(value, default=convert))
-
-
-@cache
-def _schema() -> dict[str, Any]:
-    text = (ROOT / "workflow" / "schemas" / "config.schema.yaml").read_text(encoding="utf-8")
-    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    conform(checked, "screen")
+    return checked
 
 
 def _bundled(name: object) -> dict[str, Any]:
     files = {path.stem: path for path in (ROOT / "config").glob("*.yaml")}
     if str(name) not in files:
         raise InputError(f"`extends` must name a bundled config. {nearest(name, files)}")
-    config = _plain(yaml.safe_load(files[str(name)].read_text(encoding="utf-8")))
+    config = plain(yaml.safe_load(files[str(name)].read_text(encoding="utf-8")))
     return _merged(_bundled(config.pop("extends")), config) if "extends" in config else config
 
 
@@ -190,31 +179,3 @@ def files_of(analysis: Mapping[str, Any]) -> list[str]:
     if analysis["kind"] == "negative_controls":
         return [str(Path(analysis["path"]).expanduser())]
     return input_files(analysis)
-
-
-def _validate(value: Any, schema: Mapping[str, Any], whole: str) -> None:
-    errors = list(jsonschema.Draft202012Validator(schema).iter_errors(value))
-    if errors:
-        # A misspelt key is often why a required one is missing.
-        error = min(errors, key=lambda error: error.validator != "additionalProperties")
-        place = ": ".join(map(str, error.absolute_path))
-        raise InputError(f"In {whole}{f', under `{place}`' * bool(place)}: {_explain(error)}")
-
-
-def _explain(error: Any) -> str:
-    rule, allowed = error.validator, error.validator_value
-    if rule == "additionalProperties":
-        known = error.schema["properties"]
-        key = next(key for key in error.instance if key not in known)
-        return f"there is no setting {key!r}. {nearest(key, known)}"
-    if rule == "enum":
-        return f"{error.instance!r} is not allowed. {nearest(error.instance, allowed)}"
-    if rule == "type":
-        kinds = [
-            _TYPE_WORDS.get(kind, kind)
-            for kind in ([allowed] if isinstance(allowed, str) else allowed)
-        ]
-        return f"expected {' or '.join(kinds)}, not {error.instance!r}."
-    if rule in ("pattern", "anyOf"):
-        return f"{error.instance!r} is not allowed. {error.schema['description']}"
-    return f"{error.message}."

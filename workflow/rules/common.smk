@@ -168,6 +168,11 @@ def growing(base, per_input_gb=0, most=float("inf")):
     return amount
 
 
+def up_to(threads):
+    """Small inputs gain nothing from threads, and more of their jobs can then run at once."""
+    return lambda wildcards, input: threads if input.size_mb > 100 else 1
+
+
 def of_source(field):
     return lambda wildcards, attempt: getattr(SOURCES[wildcards.source], field) * 2 ** (attempt - 1)
 

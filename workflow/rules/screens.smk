@@ -10,7 +10,7 @@ rule plan:
     priority: 10
     conda:
         "../../envs/signrate.yaml"
-    threads: 2
+    threads: up_to(2)
     resources:
         mem_mb=growing(1500, 100),
         runtime=growing(10, 1),
@@ -33,7 +33,7 @@ rule score:
         "<logs>/score/{analysis}/{part}.log",
     conda:
         "../../envs/signrate.yaml"
-    threads: 8
+    threads: up_to(8)
     resources:
         mem_mb=growing(1500, 3000, most=4000),
         runtime=growing(10, 2),
@@ -67,7 +67,7 @@ rule curve:
         "<logs>/curve/{analysis}.log",
     conda:
         "../../envs/signrate.yaml"
-    threads: 2
+    threads: up_to(2)
     resources:
         mem_mb=growing(1500, 4000),
         runtime=growing(10, 5),
@@ -97,7 +97,7 @@ rule calibrate:
         "<logs>/calibrate/{analysis}.log",
     conda:
         "../../envs/signrate.yaml"
-    threads: 8
+    threads: up_to(8)
     resources:
         mem_mb=growing(1500, 3000, most=4000),
         runtime=growing(10, 4),

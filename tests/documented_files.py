@@ -1,0 +1,81 @@
+"""Write small simulated files under the names that the manual's examples use."""
+
+import anndata as ad
+import h5py
+import numpy as np
+import pandas as pd
+from scipy import io, stats
+
+import signrate as sr
+
+DRUGS = ["vorinostat", "sirolimus", *(f"drug{number}" for number in range(14))]
+
+
+def write_documented_files(folder):
+    size = {"perturbations": 16, "genes": 50, "cells": 40, "control_cells": 640, "plates": 2}
+    screen = sr.simulate_screen(**size, active=1)
+    labels, treated = screen.obs["perturbation"], screen.obs["perturbation"] != "control"
+    screen.obs = screen.obs.assign(
+        target=labels.cat.rename_categories({"control": "non-targeting"}),
+        drug=labels.cat.rename_categories([*DRUGS, "DMSO"]),
+        donor=screen.obs["replicate"].cat.rename_categories(["D1", "D2"]),
+        guide=screen.obs["well"],
+        dose=10 * treated,
+        time=24,
+    ).drop(columns="perturbation")
+    screen.write_h5ad(folder / "screen.h5ad")
+    _write_10x(folder, screen)
+    _write_scores(folder, sr.rank_test(screen, "drug", "DMSO", replicate="donor", strata="plate"))
+    _write_proteins(folder)
+
+
+def _write_10x(folder, screen: ad.AnnData):
+    first, second = (screen[screen.obs["donor"] == donor].copy() for donor in ("D1", "D2"))
+    genes = list(screen.var_names)
+    (matrix := folder / "d2/filtered_feature_bc_matrix").mkdir(parents=True)
+    io.mmwrite(matrix / "matrix.mtx", second.X.T)
+    (matrix / "features.tsv").write_text("".join(f"{g}\t{g}\tGene Expression\n" for g in genes))
+    (matrix / "barcodes.tsv").write_text("".join(f"{name}-1\n" for name in second.obs_names))
+    (folder / "d1").mkdir()
+    with h5py.File(folder / "d1/filtered_feature_bc_matrix.h5", "w") as file:
+        for name in ("data", "indices", "indptr"):
+            file[f"matrix/{name}"] = getattr(first.X, name)
+        file["matrix/shape"], file["matrix/barcodes"] = first.shape[::-1], _bytes(first.obs_names)
+        features = {"id": genes, "name": genes, "feature_type": "Gene Expression", "genome": "hg"}
+        for name, values in pd.DataFrame(features).items():
+            file[f"matrix/features/{name}"] = _bytes(values)
+    for name, cells in (("d1", first), ("d2", second)):
+        cells.obs[["target"]].to_csv(folder / name / "guides.csv", index_label="barcode")
+
+
+def _write_scores(folder, z: ad.AnnData):
+    wells = z.obs.rename(columns={"donor": "batch"}).set_axis("well" + z.obs_names)
+    wells = wells.assign(pert_id=wells["drug"], pert_iname=wells["drug"], pert_dose=10)
+    ids = np.arange(z.n_vars) + 100
+    with h5py.File(folder / "level4.gctx", "w") as file:
+        file["0/DATA/0/matrix"] = z.X.astype(np.float32)
+        file["0/META/ROW/id"], file["0/META/COL/id"] = ids, _bytes(wells.index)
+    for name in ("wells.txt", "inst_info.txt"):
+        wells.drop(columns="drug").to_csv(folder / name, sep="\t", index_label="inst_id")
+    genes = pd.DataFrame({"pr_gene_id": ids, "pr_gene_symbol": z.var_names})
+    for name in ("landmarks.txt", "gene_info.txt"):
+        genes.to_csv(folder / name, sep="\t", index=False)
+
+    long = z.to_df().set_axis(pd.MultiIndex.from_frame(wells[["drug", "batch"]]))
+    long = long.rename_axis(columns="symbol").stack().rename("log2FoldChange").reset_index()
+    long["pvalue"] = 2 * stats.norm.sf(long["log2FoldChange"].abs())
+    long.to_csv(folder / "results.csv", index=False)
+    for drug in DRUGS[:2]:
+        rows = long[(long["drug"] == drug) & (long["batch"] == "D2")].set_index("symbol")
+        rows[["log2FoldChange", "pvalue"]].rename_axis(None).to_csv(folder / f"{drug}.csv")
+
+
+def _write_proteins(folder):
+    table = sr.simulate_table(second_controls=0)
+    roles = table["role"].map({"tested": "investigation", "control": "negative_control"})
+    columns = {"id": table["id"], "role": roles, "cnt.127C": table["statistic"], "trt.129C": 0}
+    pd.DataFrame(columns).to_csv(folder / "protein.tsv", sep="\t", index=False)
+
+
+def _bytes(names):
+    return np.array(list(names), dtype="S")
