@@ -27,15 +27,23 @@ DESIGNS = {
     "1,000 perturbations, 30 cells each": {"perturbations": 1000, "cells": 30},
     "4,000 genes, 50 cells each": {"genes": 4000, "affected_genes": 60, "cells": 50},
     "4 plates, each with 75 control wells": {"plates": 4, "well_effect": 0.1},
+    # In that screen, well effects give the one very abundant gene the largest false scores.
+    "The same, without the gene that holds half the counts": {
+        "plates": 4,
+        "well_effect": 0.1,
+        "panel": [f"G{number}" for number in range(1, 1000)],
+    },
 }
 METHODS = {"defaults": {}, "uncapped Hoeffding": {"cap": None, "method": "hoeffding"}}
 
 
 def recover(options: dict, seed: int) -> list[tuple[float, float]]:
     """For each method, return the share of true hits with |z| > 3 certified, and its error."""
-    screen = simulate_screen(**MAIN | options, seed=seed)
+    options = MAIN | options
+    genes = {"panel": options.pop("panel")} if "panel" in options else {}
+    screen = simulate_screen(**options, seed=seed)
     unit = "well" if "well_effect" in options else "cell"
-    scores = score_simulated(screen, unit=unit, threads=None)
+    scores = score_simulated(screen, unit=unit, genes=genes, threads=None)
     right = np.sign(scores.train) == true_signs(screen, scores)
     hits = right & (np.abs(scores.train) > 3)
     sets = [

@@ -17,11 +17,11 @@ def draw_guarantee(canvas: Figure, study: pd.DataFrame) -> None:
     band, failures, sets = canvas.subplots(1, 3, sharey=True)
     _dots(band, study["band_coverage"], "Default", BLUE, "o")
     _dots(band, study["shortcut_coverage"], "With a shortcut", VERMILION, "x")
-    _finish(band, "The band holds 1/2 on null discoveries", _DEFAULTS.confidence_level, "Nominal")
+    _finish(band, "Null band holds 1/2", _DEFAULTS.confidence_level, "Nominal")
 
     _dots(failures, study["certificate_failures"], "Certificate", BLUE, "o")
     _dots(failures, study["estimate_failures"], "Estimate alone", VERMILION, "x")
-    _finish(failures, "The set has more than q wrong signs", _DEFAULTS.delta, "delta")
+    _finish(failures, "Over q of the signs are wrong", _DEFAULTS.delta, "delta")
 
     sets.barh(
         range(len(study)), study["certified_any"], 0.6, color="#DDDDDD", label="Runs with a set"
