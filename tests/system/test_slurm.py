@@ -19,13 +19,13 @@ OPTIONS = [
 ]
 
 
-def submit(tmp_path, config, *targets):
+def submit(tmp_path, config, *arguments):
     """Run through the profile. Return the folder, the process, and the jobs as SLURM saw them."""
     assert shutil.which("slurmctld"), "install slurmctld, slurmd, slurm-client, munge and iproute2"
     folder, cluster = tmp_path / "my project", tmp_path / "cluster"
     folder.mkdir()
     (folder / "my.yaml").write_text(yaml.safe_dump(config))
-    command = [SIGNRATE, "run", *targets, "--profile=slurm", "--configfile=my.yaml", *OPTIONS]
+    command = [SIGNRATE, "run", *arguments, "--profile=slurm", "--configfile=my.yaml", *OPTIONS]
     done = subprocess.run(
         [Path(__file__).with_name("with_slurm"), cluster, *command],
         cwd=folder,
@@ -41,7 +41,7 @@ def submit(tmp_path, config, *targets):
 
 def test_the_example_scattered_over_a_cluster_gives_the_local_tables(tmp_path, example, tables):
     config = {"extends": "config", "analyses": {"example": {"parts": 2}}}
-    folder, done, jobs = submit(tmp_path, config)
+    folder, done, jobs = submit(tmp_path, config, "--set-threads", "score=8")
 
     assert done.returncode == 0, done.stdout
     assert tables(folder) == tables(example)
