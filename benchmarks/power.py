@@ -4,7 +4,7 @@ import numpy as np
 import timing
 
 from signrate import certify, simulate_screen
-from signrate.simulate.coverage import score_simulated, true_signs
+from signrate.analysis.guarantee import score_simulated, true_signs
 
 SEEDS = (9001, 9002, 9003)  # No default was tuned on these.
 TARGET = 0.3

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from job import load, snakemake
 from signrate.analysis.compare import compare
-from signrate.analysis.scores import gather
 from signrate.closing import paragraphs
 from signrate.export import write_table
 from signrate.plots.studies import TWO_PANELS, draw_comparison
 from signrate.plots.style import figure
+from signrate.scoring.scores import gather
 
 given, output, options = snakemake.input, snakemake.output, dict(snakemake.params.options)
 names = options.pop("first"), options.pop("second")

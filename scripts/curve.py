@@ -2,8 +2,8 @@
 
 from job import load, save, snakemake
 from signrate.analysis.analyze import assess
-from signrate.analysis.scores import gather
 from signrate.export import write_table
+from signrate.scoring.scores import gather
 from signrate.settings import CurveSettings
 
 output = snakemake.output

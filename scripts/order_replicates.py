@@ -2,11 +2,11 @@
 
 from job import load, save, snakemake
 from signrate.analysis.orderings import order_replicates
-from signrate.analysis.scores import gather
 from signrate.export import write_table
 from signrate.plots.studies import ONE_PANEL, draw_orderings
 from signrate.plots.style import figure
 from signrate.report.page import Section
+from signrate.scoring.scores import gather
 
 given, output = snakemake.input, snakemake.output
 found = order_replicates(gather(*load(given.plan), load(*given.tiles)))

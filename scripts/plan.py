@@ -4,9 +4,9 @@ import sys
 
 from job import save, snakemake
 from signrate.analysis.outlook import look_ahead
-from signrate.analysis.plan import make_plan
 from signrate.closing import paragraphs
 from signrate.readers.inputs import open_input
+from signrate.scoring.plan import make_plan
 from signrate.settings import CurveSettings, DesignSettings, own_settings
 
 name, params = snakemake.wildcards.analysis, snakemake.params

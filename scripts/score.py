@@ -1,7 +1,7 @@
 """Score one part of an analysis's tiles."""
 
 from job import load, save, snakemake
-from signrate.analysis.scoring import score_tiles
+from signrate.scoring.tiles import score_tiles
 
 (plan,) = load(snakemake.input.plan)
 part, parts = int(snakemake.wildcards.part), snakemake.params.parts

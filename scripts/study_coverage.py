@@ -2,11 +2,11 @@
 
 from job import load, save, snakemake
 from signrate.analysis.coverage import study_coverage
-from signrate.analysis.scores import gather
 from signrate.export import write_table
 from signrate.plots.studies import TWO_PANELS, draw_coverage
 from signrate.plots.style import figure
 from signrate.report.page import Section
+from signrate.scoring.scores import gather
 
 given, output = snakemake.input, snakemake.output
 scores = gather(*load(given.plan), load(*given.tiles))

@@ -24,7 +24,7 @@ _MODULE_OF = {
     "simulate_table": "simulate.table",
     "simultaneous_band": "stats.band",
     "study_coverage": "analysis.coverage",
-    "rank_test": "analysis.rank_test",
+    "rank_test": "scoring.rank_test",
     "rsr_curve": "stats.curve",
     "rsr_interval": "stats.intervals",
     "simulate_screen": "simulate.screen",

@@ -12,9 +12,9 @@ ROOT = _PACKAGE / "_bundle" if (_PACKAGE / "_bundle").is_dir() else _PACKAGE.par
 
 @cache
 def fingerprint(*parts: str) -> str:
-    """Hash the named subpackages. As a rule's parameter, this reruns it when they change."""
+    """Hash the named subpackages or modules. As a parameter, this reruns a rule on changes."""
     digest = hashlib.sha256()
     for part in parts:
-        for path in sorted((_PACKAGE / part).glob("*.*")):
+        for path in sorted([*_PACKAGE.glob(f"{part}/*.*"), *_PACKAGE.glob(f"{part}.py")]):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:12]

@@ -6,7 +6,7 @@ from scipy import sparse
 from screens import SETTINGS, SMALL, cells
 
 import signrate as sr
-from signrate.analysis import counts
+from signrate.scoring import counts
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from signrate.analysis.plan import make_plan
 from signrate.readers.screen import open_screen
+from signrate.scoring.plan import make_plan
 from signrate.settings import DesignSettings
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from signrate.analysis import counts
 from signrate.calibration.options import read_options
 from signrate.calibration.roles import HELD_OUT, REFERENCE, TESTED, assign_roles
 from signrate.calibration.samples import draw_samples
 from signrate.calibration.scoring import score_samples
+from signrate.scoring import counts
 
 
 def design(screen, plan, **options):

@@ -3,8 +3,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from signrate.analysis.plan import make_plan
 from signrate.readers.screen import open_screen
+from signrate.scoring.plan import make_plan
 from signrate.settings import DesignSettings
 
 

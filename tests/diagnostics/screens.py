@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from signrate.analysis.plan import make_plan
-from signrate.analysis.scores import gather
-from signrate.analysis.scoring import score_tiles
 from signrate.diagnostics.diagnose import diagnose
 from signrate.readers.screen import open_screen
+from signrate.scoring.plan import make_plan
+from signrate.scoring.scores import gather
+from signrate.scoring.tiles import score_tiles
 from signrate.settings import DesignSettings
 from signrate.simulate.screen import simulate_screen
 

@@ -28,7 +28,7 @@ SCREENS = [name for name in ANALYSES if name not in TABLES]
 COMPARISONS = config["comparisons"]
 REHEARSAL = config.get("rehearsal", False)
 APART = f"{os.sep}rehearsal" if REHEARSAL else ""
-SCORING_CODE = fingerprint("analysis", "design", "readers", "stats")
+SCORING_CODE = fingerprint("design", "readers", "scoring", "settings", "stats")
 MB_PER_PART = 5000
 
 

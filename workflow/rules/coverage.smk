@@ -15,7 +15,7 @@ rule run_scenario:
         mem_mb=growing(1000),
         runtime=growing(10),
     params:
-        code=[SCORING_CODE, fingerprint("simulate")],
+        code=[SCORING_CODE, fingerprint("analysis", "simulate")],
     script:
         "../../scripts/run_scenario.py"
 
@@ -28,7 +28,7 @@ rule coverage:
         table="<results>/coverage/coverage.tsv",
         figure=report(
             "<results>/coverage/coverage.png",
-            caption="../report/coverage.rst",
+            caption="../report/guarantee.rst",
             category="coverage",
             labels={"result": "coverage"},
         ),

@@ -31,7 +31,7 @@ rule compare:
         runtime=growing(10, 5),
     params:
         options=lambda wildcards: COMPARISONS[wildcards.comparison],
-        code=fingerprint("plots"),
+        code=fingerprint("analysis", "plots"),
     script:
         "../../scripts/compare.py"
 
@@ -57,7 +57,7 @@ rule order_replicates:
         mem_mb=growing(1500, 4000),
         runtime=growing(10, 5),
     params:
-        code=fingerprint("plots"),
+        code=fingerprint("analysis", "plots"),
     script:
         "../../scripts/order_replicates.py"
 
@@ -85,7 +85,7 @@ rule study_coverage:
         runtime=growing(10, 20),
     params:
         options=study_options,
-        code=fingerprint("plots"),
+        code=fingerprint("analysis", "plots"),
     script:
         "../../scripts/study_coverage.py"
 

@@ -73,7 +73,7 @@ rule curve:
         runtime=growing(10, 5),
     params:
         settings=own(CurveSettings),
-        code=fingerprint("diagnostics"),
+        code=fingerprint("analysis", "diagnostics", "export"),
     script:
         "../../scripts/curve.py"
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from signrate.analysis.outlook import look_ahead
-from signrate.analysis.plan import make_plan
 from signrate.analysis.result import Analysis, Certification
-from signrate.analysis.scores import Scores, gather, unused_name
-from signrate.analysis.scoring import score_tiles
 from signrate.design.labels import joined
 from signrate.diagnostics.diagnose import diagnose
 from signrate.kernels import thread_count
+from signrate.scoring.plan import make_plan
+from signrate.scoring.scores import Scores, gather, unused_name
+from signrate.scoring.tiles import score_tiles
 from signrate.settings import STRONG, CurveSettings, DesignSettings, own_settings
 from signrate.stats.band import simultaneous_band
 from signrate.stats.certificate import Certificate, certify

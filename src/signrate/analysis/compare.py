@@ -8,9 +8,9 @@ import pandas as pd
 
 from signrate.analysis.analyze import curve_of
 from signrate.analysis.pairing import check_independent, linked_blocks
-from signrate.analysis.scores import Scores
 from signrate.analysis.wording import counted
 from signrate.design.units import join
+from signrate.scoring.scores import Scores
 from signrate.stats.comparison import compare_curves
 from signrate.stats.curve import Curve, ratio
 

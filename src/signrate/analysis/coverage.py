@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.scores import Scores
 from signrate.analysis.wording import counted
 from signrate.errors import InputError
+from signrate.scoring.scores import Scores
 from signrate.stats.semisynthetic import coverage_study
 
 

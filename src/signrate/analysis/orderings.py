@@ -5,8 +5,8 @@ from itertools import permutations
 
 import pandas as pd
 
-from signrate.analysis.scores import Scores
 from signrate.errors import InputError
+from signrate.scoring.scores import Scores
 from signrate.settings import STRONG
 from signrate.stats.curve import ratio, rsr_curve
 from signrate.stats.thresholds import default_thresholds

@@ -1,8 +1,8 @@
 """What a design can support, told before any score is computed."""
 
-from signrate.analysis.plan import Plan
 from signrate.analysis.result import Outlook
 from signrate.analysis.wording import counted
+from signrate.scoring.plan import Plan
 from signrate.settings import CurveSettings
 from signrate.stats.certificate import blocks_needed
 

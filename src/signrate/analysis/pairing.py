@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.plan import Plan
-from signrate.analysis.scores import Scores
 from signrate.design.labels import joined
 from signrate.errors import InputError, listing
+from signrate.scoring.plan import Plan
+from signrate.scoring.scores import Scores
 
 # Separate experiments have uncorrelated noise. Chance stays far below this in so many scores.
 _SHARED_NOISE, _LEAST_SCORES, _MOST_SCORES = 0.5, 200, 1_000_000

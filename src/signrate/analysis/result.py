@@ -12,8 +12,8 @@ from signrate.settings import STRONG, CurveSettings, DesignSettings
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from signrate.analysis.scores import Scores
     from signrate.calibration.result import Calibration
+    from signrate.scoring.scores import Scores
 
 
 @dataclass(frozen=True)

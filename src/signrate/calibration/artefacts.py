@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.plan import Plan, match_controls
-from signrate.analysis.scores import gather
-from signrate.analysis.scoring import score_tiles
 from signrate.calibration.options import CalibrationOptions
 from signrate.calibration.result import Artefacts
 from signrate.calibration.roles import HELD_OUT, REFERENCE, Roles
 from signrate.design.layout import CONTROL
 from signrate.design.units import declared_blocks
 from signrate.readers.screen import Screen
+from signrate.scoring.plan import Plan, match_controls
+from signrate.scoring.scores import gather
+from signrate.scoring.tiles import score_tiles
 from signrate.settings import STRONG
 from signrate.stats.band import simultaneous_band
 from signrate.stats.curve import Curve, default_thresholds, rsr_curve, rsr_curve_from_votes

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.plan import Plan
-from signrate.analysis.scores import unused_name
 from signrate.calibration.artefacts import control_curve
 from signrate.calibration.options import CalibrationOptions, read_options
 from signrate.calibration.pvalues import (
@@ -26,6 +24,8 @@ from signrate.ranc.adjust import adjust_pvalues, reject
 from signrate.ranc.falsification import falsification_test
 from signrate.ranc.resolution import controls_needed
 from signrate.readers.screen import Screen
+from signrate.scoring.plan import Plan
+from signrate.scoring.scores import unused_name
 
 
 def check_calibration(screen: Screen, plan: Plan, **options: Any) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.plan import Plan
 from signrate.calibration.options import read_options
 from signrate.calibration.pvalues import adjust_tested, rank_units
 from signrate.calibration.roles import assign_roles
 from signrate.calibration.samples import draw_samples
 from signrate.calibration.scoring import score_samples
 from signrate.readers.screen import Screen
+from signrate.scoring.plan import Plan
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.plan import Plan
 from signrate.calibration.roles import HELD_OUT, SECOND, TESTED, Roles
 from signrate.design.layout import CONTROL
 from signrate.design.units import join
 from signrate.errors import InputError
+from signrate.scoring.plan import Plan
 
 # With more combinations of strata than this, units are taken to be scattered at random.
 _PLACES_PER_STRATUM = 4

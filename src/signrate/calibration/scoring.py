@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from signrate.analysis.counts import Counts
-from signrate.analysis.plan import Plan
-from signrate.analysis.scoring import score_rows
 from signrate.calibration.roles import REFERENCE, Roles
 from signrate.calibration.samples import Samples
 from signrate.design.layout import CONTROL
+from signrate.scoring.counts import Counts
+from signrate.scoring.plan import Plan
+from signrate.scoring.tiles import score_rows
 from signrate.stats.layouts import split
 
 Piece = tuple[np.ndarray, slice, np.ndarray]

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from signrate.analysis.plan import Plan
 from signrate.design.layout import CONTROL
 from signrate.diagnostics.evidence import Evidence, Outcome
 from signrate.errors import listing
+from signrate.scoring.plan import Plan
 from signrate.stats.curve import ratio
 
 # One well varies more than a whole stratum does, so it gets more room.

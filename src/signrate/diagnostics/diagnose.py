@@ -1,6 +1,5 @@
 """Run every check on an analysis's scores."""
 
-from signrate.analysis.scores import Scores
 from signrate.diagnostics import (
     bad_replicate,
     depth,
@@ -15,6 +14,7 @@ from signrate.diagnostics import (
 )
 from signrate.diagnostics.evidence import Evidence, Outcome
 from signrate.diagnostics.result import Check, Diagnostics, Finding
+from signrate.scoring.scores import Scores
 
 _TITLES = {
     "bad_replicate": "A bad replicate",

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.scores import Scores
 from signrate.design.labels import joined
 from signrate.design.layout import CONTROL
+from signrate.scoring.scores import Scores
 from signrate.settings import STRONG
 from signrate.stats.curve import ratio
 

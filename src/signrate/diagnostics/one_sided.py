@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from signrate.analysis.scores import Scores
 from signrate.diagnostics.evidence import FALSE_ALARM, Evidence, Outcome, robust_spread, tally
 from signrate.errors import listing
+from signrate.scoring.scores import Scores
 from signrate.stats.curve import ratio
 
 _LEAST_GENES, _LEAST_SHARE_OF_GENES, _LOPSIDED = 20, 0.05, 0.9

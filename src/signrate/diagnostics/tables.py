@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.scores import unused_name
 from signrate.diagnostics.evidence import Evidence, tally
+from signrate.scoring.scores import unused_name
 from signrate.stats.curve import ratio
 
 Flags = Mapping[str, Sequence[int] | np.ndarray]

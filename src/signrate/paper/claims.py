@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.plan import Plan
 from signrate.closing import paragraphs
 from signrate.plots.studies import MEDIAN, along
+from signrate.scoring.plan import Plan
 from signrate.stats.curve import type_s
 
 _COLUMNS = ["section", "claim", "paper", "regenerated", "how"]

@@ -13,7 +13,7 @@ _DEFAULTS = CurveSettings()
 
 
 def draw_guarantee(canvas: Figure, study: pd.DataFrame) -> None:
-    """Draw a row for each scenario of `simulate.coverage.run_scenario`."""
+    """Draw a row for each scenario of `analysis.guarantee.run_scenario`."""
     band, failures, sets = canvas.subplots(1, 3, sharey=True)
     _dots(band, study["band_coverage"], "Default", BLUE, "o")
     _dots(band, study["shortcut_coverage"], "With a shortcut", VERMILION, "x")

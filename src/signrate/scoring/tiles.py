@@ -7,11 +7,11 @@ import pandas as pd
 from scipy import sparse
 from tqdm import tqdm
 
-from signrate.analysis.confirmations import confirm_counts, confirm_scores
-from signrate.analysis.counts import Counts, Tile, blank_unmeasured
-from signrate.analysis.plan import Plan
-from signrate.analysis.scores import ScoredTile, combine
 from signrate.design.layout import CONTROL
+from signrate.scoring.confirmations import confirm_counts, confirm_scores
+from signrate.scoring.counts import Counts, Tile, blank_unmeasured
+from signrate.scoring.plan import Plan
+from signrate.scoring.scores import ScoredTile, combine
 from signrate.stats.layouts import split
 from signrate.stats.matched import matched_votes
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from signrate.analysis.counts import LoadedTile, Tile
 from signrate.design.layout import CONTROL, Layout
+from signrate.scoring.counts import LoadedTile, Tile
 from signrate.settings import STRONG
 
 # Subexperiments that span strata are ranked again in each; this many tell a failed one.

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.counts import Tile
-from signrate.analysis.plan import Plan
+from signrate.scoring.counts import Tile
+from signrate.scoring.plan import Plan
 
 if TYPE_CHECKING:
     import anndata as ad

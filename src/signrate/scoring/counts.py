@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from signrate.analysis.survey import library_sizes, survey
 from signrate.design.genes import choose_genes, needs_detections
 from signrate.design.layout import CONTROL, Layout, comparable
 from signrate.readers.matrix import Matrix
 from signrate.readers.screen import Screen
+from signrate.scoring.survey import library_sizes, survey
 from signrate.stats.layouts import split
 from signrate.stats.rank_sums import Stratum, rank_scores
 

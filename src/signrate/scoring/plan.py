@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.counts import Counts, Tile, check_counts
 from signrate.design.genes import choose_genes
 from signrate.design.labels import column_of, labels_of
 from signrate.design.layout import CONTROL, Layout, lay_out
@@ -15,6 +14,7 @@ from signrate.design.units import declared_blocks, units_of
 from signrate.errors import InputError
 from signrate.readers.matrix import Matrix
 from signrate.readers.screen import Screen
+from signrate.scoring.counts import Counts, Tile, check_counts
 from signrate.settings import DesignSettings
 
 MOST_SCORES = 4_000_000_000  # Ten times a genome-wide screen in three replicates.

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.plan import make_plan
-from signrate.analysis.scores import Scores, gather
-from signrate.analysis.scoring import score_tiles
 from signrate.readers.screen import open_screen
+from signrate.scoring.plan import make_plan
+from signrate.scoring.scores import Scores, gather
+from signrate.scoring.tiles import score_tiles
 from signrate.settings import CurveSettings, DesignSettings
 from signrate.simulate.scenarios import SCENARIOS, Scenario
 from signrate.simulate.screen import CONTROL_LABEL, simulate_screen

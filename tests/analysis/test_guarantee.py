@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 from signrate import certify, simulate_screen
+from signrate.analysis.guarantee import run_scenario, score_simulated, true_signs
 from signrate.plots.guarantee import GUARANTEE_SIZE, draw_guarantee
 from signrate.plots.style import figure
-from signrate.simulate.coverage import run_scenario, score_simulated, true_signs
 from signrate.simulate.scenarios import SCENARIOS
 from signrate.stats.curve import rsr_curve_from_votes
 

@@ -6,7 +6,7 @@ from scipy import sparse, stats
 from screens import cells, random_screen, scipy_z
 
 import signrate as sr
-from signrate.analysis import counts
+from signrate.scoring import counts
 from signrate.stats import rank_sums
 
 DESIGN = {"perturbation": "target", "control": "ctrl", "replicate": "donor", "strata": "plate"}

@@ -1,0 +1,1 @@
+"""From a screen to z-scores and validation signs, tile by tile."""
