@@ -14,6 +14,7 @@ from pathlib import Path
 
 from signrate import closing
 from signrate.bundle import ROOT
+from signrate.config import check_file
 from signrate.errors import InputError
 
 
@@ -44,6 +45,8 @@ def command_line(arguments: Sequence[str]) -> tuple[list[str], Path]:
     """Return Snakemake's arguments and the run's folder. Defaults yield to options and profiles."""
     words = ["--snakefile", str(ROOT / "workflow" / "Snakefile"), *_with_bundled_files(arguments)]
     given = _parsed(words)
+    for path in given.configfile or ():
+        check_file(path)
     if not given.ignore_incomplete:
         words = ["--rerun-incomplete", *words]
     # On a cluster, `--cores` would cap every job at the login node's size, and `--quiet rules`

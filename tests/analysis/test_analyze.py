@@ -105,6 +105,31 @@ def test_repeated_rows_are_averaged_and_replicates_combined():
     assert result.outlook.validate == ["4"]
 
 
+def test_unsigned_scores_are_not_certified():
+    levels = np.random.default_rng(0).uniform(5, 15, (200, 30))
+    data = scores(levels, drug=list(range(100)) * 2, replicate=np.repeat(["A", "B"], 100))
+    result = sr.analyze(data, kind="scores", perturbation="drug", blocks="drug")
+    assert not result.hits["certified"].any() and "No score is negative" in repr(result)
+
+
+def test_a_validation_table_cut_to_its_significant_rows_is_conservative_and_says_so(tmp_path):
+    rng = np.random.default_rng(0)
+    effects = rng.normal(0, 3, 4000)
+    rows = pd.MultiIndex.from_product([["A", "B"], range(20), range(200)]).to_frame(index=False)
+    rows = rows.set_axis(["replicate", "drug", "gene"], axis=1)
+    rows["z"] = np.tile(effects, 2) + rng.normal(size=8000)
+    settings = {
+        "kind": "scores",
+        "perturbation": "drug",
+        "columns": {"gene": "gene", "statistic": "z"},
+    }
+    rows.to_csv(tmp_path / "whole.csv", index=False)
+    rows.query("replicate == 'A' or abs(z) > 1.96").to_csv(tmp_path / "cut.csv", index=False)
+    whole, cut = (sr.analyze(tmp_path / name, **settings) for name in ("whole.csv", "cut.csv"))
+    assert (cut.curve["rsp"] <= whole.curve["rsp"]).all() and cut.headline["missing"] > 0
+    assert not whole.warnings and "significant" in repr(cut)
+
+
 def test_noise_says_so_and_claims_nothing():
     noise = np.random.default_rng(0).uniform(-2, 2, (20, 30))
     data = scores(noise, drug=list(range(10)) * 2, replicate=np.repeat(["A", "B"], 10))

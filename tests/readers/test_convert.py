@@ -93,7 +93,6 @@ def test_a_gctx_for_training_and_a_table_per_drug_for_validation():
     assert data.var_names.tolist() == ["A", "C", "D"]
     assert data.obs["drug"].tolist() == ["x", "y", "x", "y"]
     assert data.obs["dose"].tolist() == ["0.50", "10", "0.50", "10"]
-    assert "s.gctx has no negative values" in data.uns["notes"][0]
     assert input_files(settings) == ["s.gctx", "wells.csv", "genes.csv", "x.csv", "y.csv"]
 
 

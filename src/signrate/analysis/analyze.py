@@ -72,6 +72,13 @@ def assess(scores: Scores, settings: CurveSettings, threads: int | None = None) 
     default = "hoeffding" if plan.settings.validation == "paper" else "product"
     settings = replace(settings, interval=(method := settings.interval or default))
     train, votes, certificate = scores.train, scores.votes, None
+    warnings = list(plan.warnings)
+    if plan.settings.kind == "scores" and not ((train < 0).any() or (votes < 0).any()):
+        outlook = replace(outlook, refusal="scores without a sign agree by construction")
+        warnings.append(
+            "No score is negative. If these are expression levels or other unsigned values, "
+            "their agreement means nothing."
+        )
     with ThreadPoolExecutor(thread_count(threads)) as pool:
         curve, diagnostics = (
             pool.submit(_curve_table, scores, settings),
@@ -84,12 +91,6 @@ def assess(scores: Scores, settings: CurveSettings, threads: int | None = None) 
             certificate = pool.submit(
                 certify, train, votes, plan.blocks, method=method, **limits
             ).result()
-    notes = list(plan.notes)
-    if plan.settings.kind == "scores" and not (train < 0).any():
-        notes.append(
-            "No training score is negative. If these are expression levels and not signed "
-            "scores, their agreement means nothing."
-        )
     return Analysis(
         curve=curve.result(),
         hits=_hits(scores, settings.hit_threshold, certificate),
@@ -97,7 +98,8 @@ def assess(scores: Scores, settings: CurveSettings, threads: int | None = None) 
         outlook=outlook,
         diagnostics=diagnostics.result(),
         skipped=plan.layout.skipped,
-        notes=notes,
+        warnings=warnings,
+        notes=plan.notes,
         design_settings=plan.settings,
         curve_settings=settings,
         simulated=plan.simulated,

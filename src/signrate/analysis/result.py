@@ -54,8 +54,10 @@ class Analysis:
         The discoveries, strongest first, with the column ``certified``.
     certification
         The certified set's size, threshold and cap; None if the design allows no certificate.
-    outlook, diagnostics, skipped, notes
-        The design; what went wrong; the rows left out; and remarks on the input.
+    outlook, diagnostics, skipped
+        The design, what went wrong, and the rows left out.
+    warnings, notes
+        What looks amiss in the input, and what the filters did.
     scores
         Every replicate's z-scores. The workflow writes them to ``scores.h5ad`` instead.
     calibration
@@ -68,6 +70,7 @@ class Analysis:
     outlook: Outlook
     diagnostics: Diagnostics
     skipped: pd.DataFrame
+    warnings: list[str]
     notes: list[str]
     design_settings: DesignSettings
     curve_settings: CurveSettings

@@ -19,9 +19,9 @@ def counted(count: float, noun: str) -> str:
 
 
 def summary(analysis: "Analysis") -> list[str]:
-    """Return the verdict, the certificate and each diagnostic finding."""
+    """Return the verdict, the certificate, and whatever looks amiss."""
     findings = [finding.text for finding in analysis.diagnostics.findings]
-    return [verdict(analysis), *certificate(analysis), *findings]
+    return [verdict(analysis), *certificate(analysis), *analysis.warnings, *findings]
 
 
 def verdict(analysis: "Analysis") -> str:

@@ -43,7 +43,7 @@ def plot_curve(
 
 
 def plot_sign_errors(ax: Axes, table: pd.DataFrame) -> None:
-    """Draw the bound `2 (1 - RSR)` on wrong signs, and their true share if a simulation knows it."""
+    """Draw the bound `2 (1 - RSR)` on wrong signs, and their true share if it is known."""
     shown = table[table["discoveries"] > 0]
     found, estimate = shown["discoveries"], (2 * (1 - shown["rsp"])).clip(upper=1)
     ax.plot(found, shown["type_s_bound"], color=BLUE, lw=1, ls="--", label="Bound, from the band")

@@ -10,7 +10,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from isal.igzip_lib import IsalError
+from isal import isal_zlib
 from scipy import sparse
 from tqdm import tqdm
 
@@ -34,7 +34,7 @@ def open_h5ad(path: str | Path) -> Iterator[h5py.File]:
             if "obs" not in file or "var" not in file:
                 raise InputError(f"{path} is not an h5ad file: it lacks obs or var.")
             yield file
-    except (OSError, IsalError) as error:
+    except (OSError, isal_zlib.error) as error:  # type: ignore[misc]  # Its stub is wrong.
         raise InputError(f"{path} cannot be read as an h5ad file: {error}") from error
 
 

@@ -26,7 +26,7 @@ class Plan:
 
     `train` and `validate` number replicates of the layout, and `blocks` each subexperiment's
     independent block. `counts` is None for ready-made scores, and `matching` is None unless
-    counts get matched validation.
+    counts get matched validation. `warnings` are what the readers noticed in the input.
     """
 
     settings: DesignSettings
@@ -41,6 +41,7 @@ class Plan:
     matching: Matching | None
     measured: pd.DataFrame | None
     truth: pd.DataFrame | None
+    warnings: list[str]
     notes: list[str]
     simulated: bool
 
@@ -97,7 +98,8 @@ def make_plan(
         matching=matching,
         measured=screen.measured,
         truth=screen.truth,
-        notes=screen.notes + notes + gene_notes,
+        warnings=screen.notes,
+        notes=notes + gene_notes,
         simulated=screen.simulated,
     )
 
