@@ -159,18 +159,23 @@ def sections_of(wildcards):
     ]
 
 
+def megabytes(files):
+    """Unlike `input.size_mb`, this also works in a report, and a missing file counts as empty."""
+    return sum(path.stat().st_size for path in map(Path, files) if path.exists()) / 1e6
+
+
 def growing(base, per_input_gb=0, most=float("inf")):
     """A resource that follows the input's size up to `most`, and doubles with each retry."""
 
     def amount(wildcards, input, attempt):
-        return int(min(base + per_input_gb * input.size_mb / 1000, most) * 2 ** (attempt - 1))
+        return int(min(base + per_input_gb * megabytes(input) / 1000, most) * 2 ** (attempt - 1))
 
     return amount
 
 
 def up_to(threads):
     """Small inputs gain nothing from threads, and more of their jobs can then run at once."""
-    return lambda wildcards, input: threads if input.size_mb > 100 else 1
+    return lambda wildcards, input: threads if megabytes(input) > 100 else 1
 
 
 def of_source(field):

@@ -29,11 +29,10 @@ def choose_genes(
     n_cells: int = 0,
 ) -> tuple[pd.Series, list[str]]:
     """Return the chosen genes' columns, indexed by name, and notes on those left out."""
-    ids = [text_of(name) for name in var.index]
-    names = pd.Index(ids, dtype=object)
+    names = pd.Index(var.index.astype(str).to_numpy(object), dtype=object)
     if options.get("label"):
         labels = column_of(var, options["label"], "genes: label", f"the genes of {source}")
-        pairs = zip(labels, ids, strict=True)
+        pairs = zip(labels, names, strict=True)
         names = pd.Index(
             [one if pd.isna(label) else text_of(label) for label, one in pairs], object
         )
@@ -74,6 +73,8 @@ def _panel(panel: Any) -> pd.Index:
 
 
 def _distinct(names: pd.Index) -> pd.Index:
+    if names.is_unique:
+        return names
     earlier = names.to_series().groupby(level=0).cumcount().to_numpy()
     pairs = zip(names, earlier, strict=True)
     return pd.Index([f"{name} ({n + 1})" if n else name for name, n in pairs], dtype=object)

@@ -53,6 +53,8 @@ class Layout:
         """Renumber after dropping cells, forgetting the subexperiments that have none."""
         numbers = self.cells["subexperiment"].to_numpy()
         used = np.flatnonzero(np.bincount(numbers - CONTROL)[1:])
+        if len(used) == len(self.subexperiments):
+            return self
         renumbered = np.where(numbers == CONTROL, CONTROL, np.searchsorted(used, numbers))
         return replace(
             self,

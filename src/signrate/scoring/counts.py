@@ -70,13 +70,17 @@ class Counts:
 
     def tiles(self, at_least: int = 1) -> list[Tile]:
         """Cut by subexperiment, stratum after stratum, and by gene where that is not enough."""
+        n_subexperiments, n_genes = len(self.layout.subexperiments), len(self.genes)
+        scores = n_genes * (len(self.layout.replicates) + 1)  # They take room too.
+        if at_least == 1 and self.entries.sum() + n_subexperiments * scores <= TILE_ENTRIES:
+            return [Tile(np.arange(n_subexperiments), slice(0, n_genes))]
         cells = self.layout.cells.assign(entries=self.entries[self.layout.cells.index])
         is_control = cells["subexperiment"] == CONTROL
-        treated, n_genes = cells[~is_control], len(self.genes)
+        treated = cells[~is_control]
         controls = cells[is_control].groupby("stratum")["entries"].sum()
         own = treated.groupby("subexperiment").agg({"stratum": "min", "entries": "sum"})
         own = own.sort_values("stratum", kind="stable")
-        work = own["entries"].to_numpy() + n_genes * (len(self.layout.replicates) + 1)
+        work = own["entries"].to_numpy() + scores
         budget = min(TILE_ENTRIES, (work.sum() + controls.sum()) / at_least)
         # Tiles that share a stratum each read its controls, so they must be at least as large.
         reach = treated.drop_duplicates(["subexperiment", "stratum"])

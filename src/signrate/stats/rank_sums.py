@@ -100,7 +100,7 @@ def _sweep_cells(
     entries = matrix.indptr[stratum.treated + 1] - matrix.indptr[stratum.treated]
     work = np.add.reduceat(entries, firsts, dtype=np.int64) + matrix.shape[1]
     # Each batch sweeps the controls again, so it should be several times their size.
-    worthwhile = max(_CELL_SWEEP, 3 * len(controls.genes))
+    worthwhile = max(_CELL_SWEEP, 6 * len(controls.genes))
     batches = split(work, work.sum() / (threads * np.ceil(work.sum() / worthwhile / threads)))
     in_threads(sweep_batch, batches, threads)
 
