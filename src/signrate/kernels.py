@@ -14,10 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from llvmlite import ir
-from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.extending import intrinsic
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -73,23 +70,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         compiled._cache = _Cache(function)
     config.CACHE_DIR = chosen
     return compiled
-
-
-def _prefetch(_context: Any, array: Any, index: Any) -> tuple[Any, Any]:
-    """In a kernel, start loading `array[index]` into the cache. Any index is safe."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        values = context.make_array(signature.args[0])(context, builder, arguments[0])
-        address = builder.bitcast(builder.gep(values.data, [arguments[1]]), cgutils.voidptr_t)
-        flag = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, flag(0), flag(3), flag(1)])  # Read, keep, data.
-
-    return numba.void(array, index), emit
-
-
-prefetch: Any = intrinsic(_prefetch)
 
 
 def thread_count(threads: int | None) -> int:

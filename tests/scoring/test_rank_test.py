@@ -92,6 +92,26 @@ def test_equal_fractions_tie_and_nearly_equal_ones_do_not():
     assert sr.rank_test(cells(values, t=labels), "t", "c").X[0, 0] > 0
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i4", "i8", "f2", "f4", "f8", "bool"])
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+def test_long_rows_of_any_type_equal_scipy(dtype, index_type):
+    rng = np.random.default_rng(0)
+    values = rng.poisson(rng.lognormal(0, 1.2, 700), (30, 700)).astype(dtype)
+    matrix = values if dtype == "f2" else sparse.csr_matrix(values)
+    if dtype != "f2":
+        matrix.indices = matrix.indices.astype(index_type)
+    z = sr.rank_test(cells(matrix, t=["a", "c"] * 15), "t", "c", normalize=None)
+    values = values.astype(float)
+    np.testing.assert_allclose(z.X[0], scipy_z([(values[::2], values[1::2])]), atol=1e-12)
+
+
+def test_values_that_differ_in_their_last_bits_are_told_apart():
+    values = 1 + np.random.default_rng(0).integers(0, 40, (60, 5)) * 2.0**-52
+    values *= [1, -1, 1e300, 1e-300, 3]
+    z = sr.rank_test(cells(values, t=["a", "c"] * 30), "t", "c", normalize=None, tie_correct=True)
+    np.testing.assert_allclose(z.X[0], scipy_z([(values[::2], values[1::2])], True), atol=1e-12)
+
+
 def test_swapping_the_groups_flips_the_sign_exactly():
     screen = random_screen()
     screen = screen[screen.obs["target"].isin(["a", "ctrl"])]

@@ -13,7 +13,7 @@ from signrate.stats.sweep import sweep
 
 # Sizes of one sweep, in non-zeros, at which it stays in the cache.
 _CELL_SWEEP = 1 << 20
-_ENTRY_SWEEP = 1 << 16
+_ENTRY_SWEEP = 1 << 15
 
 
 class Stratum(NamedTuple):

@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from signrate.kernels import in_threads, kernel, prefetch
+from signrate.kernels import in_threads, kernel
+from signrate.stats.intrinsics import LANES, SIFTING_IS_FAST, prefetch, sift
 from signrate.stats.layouts import share
 
 CONTROL = -1
 
 _EMPTY = np.uint64(0x7FF8_0000_DEAD_BEEF)  # The bits of no finite value and no plausible count.
 _GOLDEN_RATIO = np.uint64(0x9E37_79B9_7F4A_7C15)
+_LEAST_PEEL = 12  # Peeling stops paying when a value has under one in this many of the rest.
 
 
 class Runs(NamedTuple):
@@ -62,19 +64,34 @@ def entry_runs(
 ) -> Runs:
     """Make each entry of a gene-by-cell matrix its own run, for values that seldom repeat."""
     bounds = matrix.indptr[genes.start : genes.stop + 1]
-    entries = slice(bounds[0], bounds[-1])
-    rows = matrix.indices[entries].astype(np.intp)
-    columns = np.arange(len(bounds) - 1, dtype=_gene_type(len(bounds) - 1))
-    return Runs(
-        matrix.data[entries] / divisors.take(rows),
-        groups.take(rows),
-        np.ones(len(rows), np.uint32),
-        np.repeat(columns, np.diff(bounds)),
-    )
+    size = bounds[-1] - bounds[0]
+    kinds = (np.float64, np.int32, np.uint32, _gene_type(len(bounds) - 1))
+    runs = Runs._make(np.empty(size, kind) for kind in kinds)
+    _list_entries(bounds, matrix.indices, matrix.data, groups, divisors, *runs)
+    return runs
 
 
 def _gene_type(n_genes: int) -> type[np.unsignedinteger]:
     return np.uint16 if n_genes <= 1 << 16 else np.uint32
+
+
+@kernel
+def _list_entries(
+    bounds: np.ndarray,
+    cells: np.ndarray,
+    data: np.ndarray,
+    cell_groups: np.ndarray,
+    divisors: np.ndarray,
+    values: np.ndarray,
+    groups: np.ndarray,
+    lengths: np.ndarray,
+    genes: np.ndarray,
+) -> None:
+    for gene in range(len(bounds) - 1):
+        for entry in range(np.uint64(bounds[gene]), np.uint64(bounds[gene + 1])):
+            run, cell = entry - np.uint64(bounds[0]), np.uint32(cells[entry])
+            values[run], groups[run] = data[entry] / divisors[cell], cell_groups[cell]
+            lengths[run], genes[run] = 1, gene
 
 
 @kernel
@@ -89,7 +106,7 @@ def _bucket(
     genes: np.ndarray,
     runs_per_cell: np.ndarray,
 ) -> int:
-    """Split off each cell's commonest value without branching, then counting-sort the rest."""
+    """Peel off each cell's common values without branching, then counting-sort the rest."""
     table_bits = 10
     while 1 << table_bits < 2 * longest:
         table_bits += 1
@@ -97,30 +114,28 @@ def _bucket(
     keys, cursors = np.empty(1 << table_bits, np.uint64), np.empty(1 << table_bits, np.uint64)
     for slot in range(len(keys)):
         keys[slot] = _EMPTY
-    rest_genes, rest_keys = np.empty(longest, genes.dtype), np.empty(longest, np.uint64)
-    slot_of_run = np.empty(longest, np.uint64)
-    one, n_runs, written = np.uint64(1), 0, np.uint64(0)
+    rest = rest_bits, rest_genes = np.empty(longest, bits.dtype), np.empty(longest, indices.dtype)
+    slot_of_entry, rank = np.empty(longest, np.uint32), np.empty(longest, np.uint32)
+    slot_of_run = np.empty(longest, np.uint32)
+    zero, one, n_runs, written = np.uint64(0), np.uint64(1), 0, np.uint64(0)
     for cell in range(len(starts)):
-        start, stop, following = starts[cell], stops[cell], starts[min(cell + 1, len(starts) - 1)]
-        runs_per_cell[cell] = 0
-        if start == stop:
-            continue
-        smallest = bits[start]  # In counts, the smallest of a few is nearly always the commonest.
-        for entry in range(start, min(start + np.uint64(16), stop)):
-            smallest = min(smallest, bits[entry])
-        n_rest, before = np.uint64(0), written
-        for entry in range(start, stop):
-            gene, value = indices[entry], bits[entry]
-            genes[written], rest_genes[n_rest], rest_keys[n_rest] = gene, gene, value
-            written += np.uint64(value == smallest)
-            n_rest += np.uint64(value != smallest)
-            prefetch(indices, following + entry - start)
-            prefetch(bits, following + entry - start)
-        run_bits[n_runs], lengths[n_runs] = smallest, written - before
+        start, n_rest = starts[cell], stops[cell] - starts[cell]
+        following, first_run = starts[min(cell + 1, len(starts) - 1)], n_runs
+        while n_rest:
+            if n_runs == first_run:
+                value, length = _peel(
+                    (bits, indices), start, n_rest, following, genes, written, rest
+                )
+            else:
+                value, length = _peel(rest, zero, n_rest, zero, genes, written, rest)
+            run_bits[n_runs], lengths[n_runs] = value, length
+            n_runs, written, n_rest = n_runs + 1, written + length, n_rest - length
+            if not SIFTING_IS_FAST or length * _LEAST_PEEL < n_rest:
+                break
 
-        found = 1
+        found = 0
         for entry in range(n_rest):
-            key = rest_keys[entry]
+            key = np.uint64(rest_bits[entry])
             place = (key * _GOLDEN_RATIO) >> shift
             while keys[place] != key:
                 if keys[place] == _EMPTY:
@@ -128,15 +143,50 @@ def _bucket(
                     found += 1
                 else:
                     place = (place + one) & mask
-            rank = cursors[place]
-            cursors[place], rest_keys[entry] = rank + one, place << np.uint64(32) | rank
-        for run in range(1, found):
-            place = slot_of_run[run]
-            run_bits[n_runs + run], lengths[n_runs + run] = keys[place], cursors[place]
-            keys[place], cursors[place], written = _EMPTY, written, written + cursors[place]
+            slot_of_entry[entry], rank[entry] = place, cursors[place]
+            cursors[place] += one
+        for run in range(found):
+            used = slot_of_run[run]
+            run_bits[n_runs + run], lengths[n_runs + run] = keys[used], cursors[used]
+            keys[used], cursors[used], written = _EMPTY, written, written + cursors[used]
         for entry in range(n_rest):
-            place, rank = rest_keys[entry] >> np.uint64(32), np.uint32(rest_keys[entry])
-            genes[cursors[place] + rank] = rest_genes[entry]
-        runs_per_cell[cell] = found
+            genes[cursors[slot_of_entry[entry]] + rank[entry]] = rest_genes[entry]
         n_runs += found
+        runs_per_cell[cell] = n_runs - first_run
     return n_runs
+
+
+@kernel
+def _peel(
+    source: tuple[np.ndarray, np.ndarray],
+    start: np.uint64,
+    count: np.uint64,
+    following: np.uint64,
+    out: np.ndarray,
+    place: np.uint64,
+    rest: tuple[np.ndarray, np.ndarray],
+) -> tuple[int, np.uint64]:
+    """Move the genes of one value to `out[place]`, and the other values and genes to `rest`.
+
+    Return that value and its number of genes. The entries from `following` are fetched meanwhile.
+    """
+    (bits, genes), (rest_bits, rest_genes) = source, rest
+    chosen, lanes = bits[start], np.uint64(LANES)
+    for entry in range(start, start + min(count, lanes)):
+        chosen = min(chosen, bits[entry])  # The smallest of a few counts is mostly the commonest.
+    done = taken = left = np.uint64(0)
+    while SIFTING_IS_FAST and done + lanes <= count:
+        prefetch(bits, following + done)
+        prefetch(genes, following + done)
+        taken += sift(bits, genes, start + done, chosen, True, out, place + taken)
+        sift(bits, genes, start + done, chosen, False, rest_genes, left)
+        left += sift(bits, bits, start + done, chosen, False, rest_bits, left)
+        done += lanes
+    for entry in range(start + done, start + count):
+        prefetch(bits, following + entry - start)
+        prefetch(genes, following + entry - start)
+        value, gene = bits[entry], genes[entry]
+        out[place + taken], rest_bits[left], rest_genes[left] = gene, value, gene
+        taken += np.uint64(value == chosen)
+        left += np.uint64(value != chosen)
+    return chosen, taken

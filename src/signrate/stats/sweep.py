@@ -1,15 +1,17 @@
 """Mann-Whitney statistics of many groups against one control, in one sweep over sorted runs.
 
-Equal values form one step of the sweep, which gives exact midranks. Zeros are never visited:
-every cell is scored as if it were zero, and each non-zero adds its difference from that.
+Zeros are never visited: every cell is scored as if it were zero, and each non-zero adds its
+difference from that.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from signrate.kernels import kernel, prefetch
+from signrate.kernels import kernel
+from signrate.stats.intrinsics import prefetch
 from signrate.stats.runs import CONTROL, Runs
+from signrate.stats.steps import sort_runs
 
 _LOOK_AHEAD = 8
 
@@ -21,16 +23,6 @@ class RankSums(NamedTuple):
     ties: np.ndarray | None
 
 
-class _Steps(NamedTuple):
-    """Runs by value. Step s holds runs `bounds[s]` to `bounds[s + 1]`, its controls first."""
-
-    bounds: np.ndarray
-    groups: np.ndarray
-    starts: np.ndarray
-    stops: np.ndarray
-    genes: np.ndarray
-
-
 def sweep(
     runs: Runs, sizes: np.ndarray, n_controls: int, n_genes: int, *, tie_correct: bool
 ) -> RankSums:
@@ -38,7 +30,7 @@ def sweep(
 
     For any one gene, `runs` must be in order of group.
     """
-    steps, n_negative = _sort(runs)
+    steps, n_negative = sort_runs(runs)
     # Narrow sums are faster, as more of them stay in the cache.
     largest = int(sizes.max())
     excess = np.empty((len(sizes), n_genes), _integer_for(4 * largest * n_controls))
@@ -54,54 +46,6 @@ def sweep(
 
 def _integer_for(largest: int) -> type[np.signedinteger]:
     return np.int32 if largest < 2**31 else np.int64
-
-
-def _sort(runs: Runs) -> tuple[_Steps, int]:
-    """Return the steps, leaving out stored zeros, and how many of them are negative."""
-    size = np.count_nonzero(runs.values)
-    steps = _Steps(
-        np.empty(size + 1, np.int64),
-        np.empty(size, np.int32),
-        np.empty(size, np.uint64),
-        np.empty(size, np.uint64),
-        runs.genes,
-    )
-    count, n_negative = _fill_steps(np.argsort(runs.values), *runs[:3], *steps[:4])
-    return steps._replace(bounds=steps.bounds[: count + 1]), n_negative
-
-
-@kernel
-def _fill_steps(
-    order: np.ndarray,
-    values: np.ndarray,
-    run_groups: np.ndarray,
-    lengths: np.ndarray,
-    bounds: np.ndarray,
-    groups: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-) -> tuple[int, int]:
-    """Deal runs into steps in their own order: NumPy's stable sort is several times slower."""
-    step_of_run = np.empty(len(order), np.int32)
-    n_steps, n_negative, placed, previous = 0, 0, 0, 0.0
-    for run in order:
-        if values[run] != 0:
-            if values[run] != previous:
-                previous, bounds[n_steps + 1] = values[run], placed
-                n_steps += 1
-                n_negative += previous < 0
-            step_of_run[run] = n_steps
-            placed += 1
-    bounds[0] = 0
-    for of_controls in (True, False):  # Runs that come gene by gene interleave the two.
-        stop = np.uint64(0)
-        for run in range(len(order)):
-            start, stop = stop, stop + lengths[run]
-            if (run_groups[run] == CONTROL) == of_controls and values[run] != 0:
-                place = bounds[step_of_run[run]]
-                groups[place], starts[place], stops[place] = run_groups[run], start, stop
-                bounds[step_of_run[run]] = place + 1
-    return n_steps, n_negative
 
 
 @kernel
