@@ -12,15 +12,14 @@ CONFIG = """
 analyses:
   screen: {path: screen.h5ad, perturbation: target, control: control, unit: cell}
 """
-# The least that a user of illico would run. CSC is its better layout, even with the conversion.
+# The least that a user of illico would run. Converting to CSC first gains nothing.
 PEER = """
-import anndata, illico, numpy
+import anndata, illico
+from sklearn.utils.sparsefuncs import inplace_csr_row_scale
 screen = anndata.read_h5ad("screen.h5ad")
-totals = numpy.asarray(screen.X.sum(axis=1)).ravel()
-screen.X.data /= numpy.repeat(totals, numpy.diff(screen.X.indptr))
+inplace_csr_row_scale(screen.X, 1 / screen.X.sum(axis=1).A1)
 for replicate in "AB":
-    rows = (screen.obs["replicate"] == replicate).to_numpy()
-    part = anndata.AnnData(screen.X[rows].tocsc(), obs=screen.obs[rows])
+    part = screen[screen.obs["replicate"] == replicate].copy()
     illico.asymptotic_wilcoxon(part, False, "target", "control", n_threads=2, tie_correct=False)
     del part
 """
@@ -40,7 +39,7 @@ def start_up(folder: Path) -> None:
     report("The example, compiling every kernel", f"{took:.1f} s", "under 30 s", took < 30)
     process([SIGNRATE, "run", "--forceall"], folder)
     report("The example again", f"{process([SIGNRATE, 'run', '--forceall'], folder)[0]:.1f} s")
-    (folder / "empty.smk").write_text("rule all:\n    input: []\n")
+    (folder / "empty.smk").write_text("rule all:\n    input: 'empty.smk'\n")
     idle = seconds(lambda: process([SIGNRATE, "run"], folder), repeats=5)
     empty = seconds(lambda: process([SNAKEMAKE, "-c2", "-s", "empty.smk"], folder), repeats=5)
     measured = f"{idle:.2f} s against {empty:.2f} s: {idle / empty:.2f}x"

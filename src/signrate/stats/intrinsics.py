@@ -14,7 +14,7 @@ SIFTING_IS_FAST = bool(binding.get_host_cpu_features().get("avx512f"))
 
 def _prefetch(_typing: Any, array: Any, index: Any) -> tuple[Any, Any]:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, array, *arguments, cgutils.voidptr_t)
+        address = _address(context, builder, array, arguments[0], arguments[1], cgutils.voidptr_t)
         read, keep, data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
 
@@ -72,5 +72,6 @@ prefetch: Any = intrinsic(_prefetch)
 
 # sift(keys, values, start, key, equal, out, place): of the LANES integers from `values[start]`,
 # pack those whose entry of `keys` is (or is not) `equal` to `key` at `out[place]`, and return how
-# many. All LANES places are overwritten. Arrays are contiguous, and `out` is no wider than `values`.
+# many. All LANES places are overwritten. Arrays are contiguous, and `out` is no wider than
+# `values`.
 sift: Any = intrinsic(_sift)
