@@ -17,6 +17,7 @@ from signrate.stats.layouts import split
 from signrate.stats.rank_sums import Stratum, rank_scores
 
 TILE_ENTRIES = 1 << 27  # About 1 GB.
+_STRETCH = 1.6
 
 
 class Tile(NamedTuple):
@@ -82,15 +83,17 @@ class Counts:
         own = own.sort_values("stratum", kind="stable")
         work = own["entries"].to_numpy() + scores
         budget = min(TILE_ENTRIES, (work.sum() + controls.sum()) / at_least)
-        # Tiles that share a stratum each read its controls, so they must be at least as large.
+        # Tiles that share a stratum each read its controls, so they cannot be much smaller.
         reach = treated.drop_duplicates(["subexperiment", "stratum"])
         shared = reach["stratum"].map(controls).groupby(reach["subexperiment"]).sum().max()
-        size = work.sum() + 1 if self.matrix.by_gene else max(budget - shared, shared)
-        tiles = []
-        for batch in split(work, work.sum() / np.ceil(work.sum() / size)):
+        size = work.sum() + 1 if self.matrix.by_gene else max(budget - shared, 0.75 * shared)
+        batches, tiles = split(work, work.sum() / np.ceil(work.sum() / size)), []
+        # Each cut by gene reads a batch's rows once more, so a batch may first grow somewhat.
+        limit = budget * (_STRETCH if len(batches) > 1 else 1)
+        for batch in batches:
             members = np.sort(own.index[batch])
             strata = reach.loc[reach["subexperiment"].isin(members), "stratum"].unique()
-            pieces = max(round((work[batch].sum() + controls[strata].sum()) / budget + 0.2), 1)
+            pieces = np.ceil((work[batch].sum() + controls[strata].sum()) / limit)
             tiles += [Tile(members, genes) for genes in split(np.ones(n_genes), n_genes / pieces)]
         return tiles
 

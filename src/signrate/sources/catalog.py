@@ -131,8 +131,8 @@ SOURCES: dict[str, Source] = {
         ),
         "scores",
         "Subramanian A, et al. Cell 171, 1437-1452 (2017); GEO GSE70138.",
-        memory_mb=4000,
-        minutes=60,
+        memory_mb=3000,
+        minutes=30,
     ),
     "l1000_bayesian": Source(
         (
@@ -147,8 +147,8 @@ SOURCES: dict[str, Source] = {
         ),
         "scores",
         "Qiu Y, et al. Bioinformatics 36, 2787-2795 (2020); Zenodo 5559183.",
-        memory_mb=4000,
-        minutes=30,
+        memory_mb=3000,
+        minutes=15,
     ),
     "sciplex3": Source(
         (
@@ -173,8 +173,8 @@ SOURCES: dict[str, Source] = {
         ),
         "counts",
         "Srivatsan SR, et al. Science 367, 45-51 (2020); GEO GSE139944.",
-        memory_mb=4000,
-        minutes=60,
+        memory_mb=2500,
+        minutes=20,
     ),
     "shifrut2018": Source(
         (_at(f"{_GEO}/series/GSE119nnn/GSE119450/suppl", "GSE119450_RAW.tar", None, None),),
