@@ -72,6 +72,12 @@ def test_a_broken_file_is_refused_by_line(text, message, tmp_path):
         check_file(tmp_path / "my.yaml")
 
 
+def test_a_file_name_that_snakemake_cannot_take_is_refused(tmp_path):
+    (path := tmp_path / "screen {v2}.h5ad").touch()
+    with pytest.raises(InputError, match=r"\{v2\} in .* Rename it"):
+        resolve({"analyses": {"a": {"path": path, "perturbation": "p", "control": "c"}}})
+
+
 def test_a_misspelt_top_level_key_does_not_run_the_example():
     with pytest.raises(InputError, match="Did you mean 'analyses'"):
         resolve({"analysis": {"a": GOOD}})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from signrate.schema import conform, plain
 from signrate.sources.catalog import SOURCES
 
 _RESERVED_NAMES = ("paper", "comparisons", "coverage", "rehearsal")
+_PLACEHOLDER = re.compile(r"\{[^}]*\}|<[a-z]\w*>")
 _STEPS = {"orderings": "order_replicates", "coverage_study": "study_coverage"}
 _REANALYSES = {"l1000_bayesian": "l1000"}
 
@@ -112,6 +114,10 @@ def _check_analysis(name: str, analysis: Mapping[str, Any]) -> None:
     for path in files_of(analysis):
         if not Path(path).exists():
             raise InputError(f"{path} does not exist. Paths start from {Path.cwd()}.")
+        if mark := _PLACEHOLDER.search(path):
+            raise InputError(
+                f"Snakemake would take {mark[0]} in {path} for a placeholder. Rename it."
+            )
 
 
 def _check_comparison(comparison: Mapping[str, Any], analyses: Mapping[str, Any]) -> None:

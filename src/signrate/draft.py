@@ -29,7 +29,7 @@ _HINTS = {
         "condition",
     ),
     "replicate": ("replicate", "rep$", "donor", "patient", "batch"),
-    "strata": ("plate", "cell_?(type|line)"),
+    "strata": ("plate", "cell_?(type|line)", "gem_?group", "lane"),
     "unit": ("well", "sample"),
     "dose": ("dose",),
 }

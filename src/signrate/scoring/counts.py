@@ -71,10 +71,11 @@ class Counts:
 
     def tiles(self, at_least: int = 1) -> list[Tile]:
         """Cut by subexperiment, stratum after stratum, and by gene where that is not enough."""
-        n_subexperiments, n_genes = len(self.layout.subexperiments), len(self.genes)
+        everyone = np.setdiff1d(self.layout.cells["subexperiment"].unique(), CONTROL)
+        n_genes = len(self.genes)
         scores = n_genes * (len(self.layout.replicates) + 1)  # They take room too.
-        if at_least == 1 and self.entries.sum() + n_subexperiments * scores <= TILE_ENTRIES:
-            return [Tile(np.arange(n_subexperiments), slice(0, n_genes))]
+        if at_least == 1 and self.entries.sum() + len(everyone) * scores <= TILE_ENTRIES:
+            return [Tile(everyone, slice(0, n_genes))]
         cells = self.layout.cells.assign(entries=self.entries[self.layout.cells.index])
         is_control = cells["subexperiment"] == CONTROL
         treated = cells[~is_control]
