@@ -26,7 +26,8 @@ def test_papalexi_agrees_but_has_few_blocks(results):
 
 def test_nine_control_guides_can_call_nothing(results):
     activity = table(results / "papalexi2021/activity.tsv").set_index("perturbation")
-    assert activity.loc["JAK2", "p"] < 0.1 and not activity["active"].any()
+    assert activity.loc["JAK2", "p"] == activity.loc["JAK2", "smallest_p"] < 0.2
+    assert not activity["active"].any()
     assert "too few control units" in story(results, "papalexi2021")
 
 

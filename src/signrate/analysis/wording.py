@@ -60,7 +60,9 @@ def certificate(analysis: "Analysis") -> list[str]:
             f"With {1 - settings.delta:.0%} confidence, at most {settings.q:.0%} of this set, "
             "taken whole, has the wrong sign."
         ]
-    best = f"the best attainable q is {found.best_q:.2f}" if found.best_q < 1 else "nor at any q"
+    best = (
+        f"; the best attainable q is {found.best_q:.2f}" if found.best_q < 1 else ", nor at any q"
+    )
     blocks = f"the number of independent blocks ({outlook.blocks:,})"
     if found.limit == "agreement":
         limit = "agreement between the replicates"
@@ -68,7 +70,7 @@ def certificate(analysis: "Analysis") -> list[str]:
         limit = f"{blocks}, and the agreement is too low as well"
     else:
         limit = blocks
-    return [f"No hits are certified at q = {settings.q:g}; {best}. The limit is {limit}.", *advice]
+    return [f"No hits are certified at q = {settings.q:g}{best}. The limit is {limit}.", *advice]
 
 
 def assumptions(analysis: "Analysis") -> list[str]:

@@ -90,7 +90,7 @@ class Counts:
         size = work.sum() + 1 if self.matrix.by_gene else max(budget - shared, 0.75 * shared)
         batches, tiles = split(work, work.sum() / np.ceil(work.sum() / size)), []
         # Each cut by gene reads a batch's rows once more, so a batch may first grow somewhat.
-        limit = budget * (_STRETCH if len(batches) > 1 else 1)
+        limit = budget * (_STRETCH if len(batches) > at_least else 1)
         for batch in batches:
             members = np.sort(own.index[batch])
             strata = reach.loc[reach["subexperiment"].isin(members), "stratum"].unique()
