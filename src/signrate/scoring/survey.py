@@ -108,12 +108,12 @@ def _scan(
             total += count
         sums[row] = total
         if not counts:
-            sums[row] = 0
+            exact = 0.0
             for entry in range(start, stop):
                 value = float(data[entry])
-                sums[row] += value
-                lowest, highest = min(lowest, value), max(highest, value)
+                exact, lowest, highest = exact + value, min(lowest, value), max(highest, value)
                 whole &= value == np.floor(value)
+            sums[row] = exact
         if counted[row]:
             for entry in range(start, stop):
                 detections[np.uint32(indices[entry])] += data[entry] != 0

@@ -80,6 +80,10 @@ def _add_placements(
             for gene in range(n_genes):
                 gain[gene] += 2 * (n_controls - signs[0, gene] - signs[1, gene])
         first, last = bounds[step], bounds[step + 1]
+        if last - first == 1 and groups[first] != CONTROL and stops[first] - starts[first] == 1:
+            gene = genes[starts[first]]  # Nearly every step of continuous values is a lone entry.
+            excess[np.uint32(groups[first]), gene] += gain[gene]
+            continue
         # Controls that tie with treated cells count half before them, and half after.
         shared = groups[first] == CONTROL and groups[last - 1] != CONTROL
         for run in range(first, last):
