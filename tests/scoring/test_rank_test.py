@@ -224,6 +224,16 @@ def test_a_misspelt_control_or_column_shows_the_nearest():
         sr.rank_test(random_screen(), "targets", "ctrl")
 
 
+def test_strided_and_read_only_arrays_are_read():
+    screen = random_screen(n_genes=200)
+    reference, matrix = sr.rank_test(screen, **DESIGN).X, sparse.csr_matrix(screen.X)
+    matrix.indices = np.repeat(matrix.indices, 2)[::2]
+    matrix.data.flags.writeable = False
+    np.testing.assert_array_equal(
+        sr.rank_test(ad.AnnData(matrix, screen.obs), **DESIGN).X, reference
+    )
+
+
 def test_the_input_is_not_modified():
     screen = random_screen()
     screen.X = messy_csr(screen.X)

@@ -128,6 +128,7 @@ def checked(
     """Wrap CSR arrays after refusing corrupt ones and adding up repeated entries."""
     check_indptr(indptr, min(len(data), len(indices)), name)
     data, indptr = np.ascontiguousarray(numeric(data, name)), indptr.astype(np.int64)
+    indices = np.ascontiguousarray(numeric(indices, name))
     faults = in_threads(
         lambda rows: _find_fault(indptr[rows.start : rows.stop + 1], indices, n_columns),
         share(np.diff(indptr), threads),
