@@ -5,7 +5,7 @@ from screens import cells, scipy_z
 
 import signrate as sr
 from signrate.stats import runs
-from signrate.stats.intrinsics import LANES, sift
+from signrate.stats.intrinsics import LANES, SIFTING_IS_FAST, sift
 
 
 @numba.njit
@@ -13,6 +13,7 @@ def sifted(keys, values, equal, out):
     return sift(keys, values, 3, keys[0], equal, out, 2)
 
 
+@pytest.mark.skipif(not SIFTING_IS_FAST, reason="sift is used only with AVX-512")
 @pytest.mark.parametrize("key_type", ["u1", "u2", "u4", "u8"])
 @pytest.mark.parametrize(
     ("value_type", "out_type"), [("i4", "u2"), ("i8", "u4"), ("u1", "u1"), ("u8", "u8")]

@@ -1,15 +1,20 @@
-"""Two processor instructions that Numba has no name for. LLVM supplies them on any processor."""
+"""Two processor instructions that Numba has no name for. LLVM supplies them."""
 
 from typing import Any
 
 import numba
-from llvmlite import binding, ir
-from numba.core import cgutils
+from llvmlite import ir
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
 LANES = 16
-# Without AVX-512, LLVM spells `sift` out lane by lane, which is slower than a plain loop.
-SIFTING_IS_FAST = bool(binding.get_host_cpu_features().get("avx512f"))
+
+_config: Any = numba.config
+_FEATURES = (
+    codegen.get_host_cpu_features() if _config.CPU_FEATURES is None else _config.CPU_FEATURES
+)
+# Use `sift` only with AVX-512. Elsewhere LLVM spells it out, more slowly than a plain loop.
+SIFTING_IS_FAST = "+avx512f" in _FEATURES
 
 
 def _prefetch(_typing: Any, array: Any, index: Any) -> tuple[Any, Any]:
