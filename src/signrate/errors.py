@@ -1,4 +1,4 @@
-"""The error for bad input, and the phrases that its messages share."""
+"""The error for bad input, and the phrases and checks that messages share."""
 
 import difflib
 from collections.abc import Iterable
@@ -30,3 +30,15 @@ def nearest(wanted: object, known: Iterable[object]) -> str:
     if close:
         return f"Did you mean {' or '.join(repr(names[name]) for name in close)}?"
     return f"The choices are {listing(names.values(), limit=12)}." if names else "There are none."
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    """Refuse an option that is not among its choices."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {listing(choices, len(choices))}, not {value!r}")
+
+
+def check_probability(name: str, value: float) -> None:
+    """Refuse a level that is not strictly between 0 and 1."""
+    if not 0 < value < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}")

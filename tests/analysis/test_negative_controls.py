@@ -164,7 +164,7 @@ def test_every_format_gives_the_same_result(table, tmp_path):
         ({"ignore": "control"}, "both ignored and used"),
         ({"statistic": "statistc"}, "Did you mean 'statistic'"),
         ({"statistic": "statistic - blank"}, "no column 'blank'"),
-        ({"direction": "down"}, "direction must be one of less"),
+        ({"direction": "down"}, "direction must be one of 'less'"),
         ({"method": "graph"}, "method must be one of"),
         ({"level": 5}, "between 0 and 1"),
         ({"method": "empirical-process", "cutoff": 50}, "no control is less extreme"),

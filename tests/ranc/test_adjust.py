@@ -147,7 +147,7 @@ def test_no_tests_give_no_values(method):
     [
         ([0.1, 1.5], {}, r"p\[1\] is 1.5"),
         ([np.nan], {}, "NaN"),
-        ([0.1], {"method": "fdr"}, "bh, bonferroni"),
+        ([0.1], {"method": "fdr"}, "'bh', 'bonferroni'.*'graph', not"),
         ([0.1], {"method": "lehmann-romano", "fdp": 1}, "fdp"),
         ([0.1], {"weights": [1]}, "weights are for"),
         ([0.1], {"transitions": [[0]]}, "transitions are for"),

@@ -89,5 +89,5 @@ def test_bad_arguments():
         kde_local_fdr([1, 2], [3, 3])
     with pytest.raises(ValueError, match="null_proportion"):
         local_fdr([1], [2], null_proportion=0)
-    with pytest.raises(ValueError, match="less, greater;"):
+    with pytest.raises(ValueError, match="'less', 'greater', not"):
         hung_threshold([1], [2], alternative="two-sided")

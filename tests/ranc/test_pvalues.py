@@ -65,7 +65,7 @@ def test_only_ranks_matter_and_inputs_are_untouched():
         ([1], [np.nan], "less", "controls must not hold NaN"),
         ([1], [], "less", "controls must hold at least one"),
         ([[1]], [1], "less", "one-dimensional"),
-        ([1], [1], "both", "less, greater, two-sided"),
+        ([1], [1], "both", "'less', 'greater', 'two-sided'"),
     ],
 )
 def test_bad_arguments(tests, controls, alternative, message):

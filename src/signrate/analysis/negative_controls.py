@@ -12,20 +12,19 @@ from signrate.analysis import table_text
 from signrate.analysis.table_rows import (
     Labels,
     LeftOut,
-    as_list,
     assign_roles,
     source_of,
     split_difference,
     statistic_columns,
     statistic_values,
 )
-from signrate.errors import InputError
-from signrate.ranc.checks import check_choice
+from signrate.errors import InputError, check_choice
 from signrate.ranc.falsification import Falsification, falsification_test
 from signrate.ranc.resolution import METHODS
 from signrate.ranc.result import RancResult, ranc_test
 from signrate.ranc.tails import ALTERNATIVES, rank_among_controls
 from signrate.readers.tables import column, read_table
+from signrate.settings import several
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -125,7 +124,7 @@ def analyze_table(
     '3 of 3 tested rows stand out from the negative controls, at a false discovery rate of 10%.'
     """
     wanted = {"tested": tested, "control": control}
-    if second_control is not None and as_list(second_control):
+    if second_control is not None and several(second_control):
         wanted["second_control"] = second_control
     labels, columns = column(table, label), statistic_columns(table, statistic, minus)
     name = " - ".join(str(cells.name) for cells in columns)
@@ -157,7 +156,7 @@ def analyze_table(
         if "second_control" in values
         else None,
         values=values,
-        labels={role: [str(text) for text in as_list(names)] for role, names in wanted.items()},
+        labels={role: [str(text) for text in several(names)] for role, names in wanted.items()},
         left_out=tuple(left_out),
         repeated_ids=named.index[named.duplicated()],
         fdp=fdp,
@@ -179,8 +178,8 @@ def _test(
     values: Mapping[str, np.ndarray], direction: str, method: str, **options: Any
 ) -> RancResult:
     try:
-        check_choice(direction, "direction", ALTERNATIVES)
-        check_choice(method, "method", TABLE_METHODS)
+        check_choice("direction", direction, ALTERNATIVES)
+        check_choice("method", method, TABLE_METHODS)
         result = ranc_test(
             values["tested"], values["control"], alternative=direction, method=method, **options
         )

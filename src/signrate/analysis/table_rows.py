@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 
 from signrate.errors import InputError, listing, nearest
 from signrate.readers.tables import cell_error, column, numbers
+from signrate.settings import several
 
 Label = str | float | bool
 Labels = Label | Sequence[Label]
@@ -41,7 +42,7 @@ def assign_roles(
     role_of = _roles_by_key(labels, wanted, set(keys))
     masks = {role: (keys.map(role_of) == role)[codes] for role in wanted}
 
-    ignored = {_key(label) for label in as_list(ignore)}
+    ignored = {_key(label) for label in several(ignore)}
     if clash := ignored & role_of.keys():
         raise InputError(f"{listing(sorted(clash))} cannot be both ignored and used.")
     others = set(keys) - role_of.keys() - ignored - {""}
@@ -72,9 +73,9 @@ def _roles_by_key(
 ) -> dict[str, str]:
     role_of: dict[str, str] = {}
     for role, names in wanted.items():
-        if not as_list(names):
+        if not several(names):
             raise InputError(f"{role!r} needs at least one label.")
-        for name in as_list(names):
+        for name in several(names):
             if _key(name) not in present:
                 raise InputError(
                     f"{source_of(labels)}no row has the {role} label '{name}' in column "
@@ -90,15 +91,6 @@ def _key(label: object) -> str:
     text = unicodedata.normalize("NFKC", str(label)).casefold()
     text = " ".join(text.replace("_", " ").split())
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
-
-
-def as_list(labels: Labels | None) -> list[Label]:
-    """Accept none, one or several labels."""
-    if labels is None:
-        return []
-    return (
-        list(labels) if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
-    )
 
 
 def source_of(data: pd.DataFrame | pd.Series) -> str:

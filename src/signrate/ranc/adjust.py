@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from signrate.errors import check_choice, check_probability
 from signrate.ranc import graphs, stepwise
-from signrate.ranc.checks import as_pvalues, check_choice, check_level
+from signrate.ranc.checks import as_pvalues
 
 METHODS = (
     "bh",
@@ -74,7 +75,7 @@ def adjust_pvalues(
     >>> adjust_pvalues([0.01, 0.04, 0.03, 0.5], "holm")
     array([0.04, 0.09, 0.09, 0.5 ])
     """
-    check_choice(method, "method", METHODS)
+    check_choice("method", method, METHODS)
     check_graph_options(method, weights, transitions)
     if not 0 <= fdp < 1:
         raise ValueError(f"fdp must be at least 0 and below 1, not {fdp}")
@@ -120,7 +121,7 @@ def reject(adjusted: ArrayLike, level: float) -> np.ndarray:
     >>> bool(adjusted[0] <= 0.3), reject(adjusted, 0.3).tolist()
     (False, [True, False, False])
     """
-    check_level(level)
+    check_probability("level", level)
     return np.asarray(adjusted, dtype=float) <= level * (1 + TOLERANCE)
 
 

@@ -1,7 +1,5 @@
 """Checks of the arguments that the RANC functions share."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -28,15 +26,3 @@ def as_pvalues(p: ArrayLike) -> np.ndarray:
     if len(outside):
         raise ValueError(f"p must lie in [0, 1], but p[{outside[0]}] is {vector[outside[0]]}")
     return vector
-
-
-def check_choice(value: str, name: str, choices: Sequence[str]) -> None:
-    """Refuse a `value` that is not among `choices`."""
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}; not {value!r}")
-
-
-def check_level(level: float) -> None:
-    """Refuse an error rate outside (0, 1)."""
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie strictly between 0 and 1, not {level}")

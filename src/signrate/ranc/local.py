@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from signrate.ranc.checks import as_vector, check_choice, check_level
+from signrate.errors import check_choice, check_probability
+from signrate.ranc.checks import as_vector
 from signrate.ranc.tails import Ranking, Tail, rank_among_controls
 
 _ONE_SIDED = ("less", "greater")
@@ -71,9 +72,9 @@ def local_fdr_threshold(
     >>> local_fdr_threshold([-9, -8, -7, 2, 2, 4, 9, 30], range(1, 20), level=0.5)
     2.0
     """
-    check_level(level)
+    check_probability("level", level)
     _check_null_proportion(null_proportion)
-    check_choice(alternative, "alternative", _ONE_SIDED)
+    check_choice("alternative", alternative, _ONE_SIDED)
     ranking = rank_among_controls(statistics, controls, alternative)
     return best_threshold(ranking, ranking.tails[0], level / null_proportion)
 
@@ -89,7 +90,7 @@ def hung_threshold(
     >>> hung_threshold([-9, -8, -7, 2, 2, 4, 9, 30], range(1, 20))
     4.0
     """
-    check_choice(alternative, "alternative", _ONE_SIDED)
+    check_choice("alternative", alternative, _ONE_SIDED)
     ranking = rank_among_controls(statistics, controls, alternative)
     return best_threshold(ranking, ranking.tails[0], 1)
 

@@ -4,8 +4,8 @@ import math
 
 from numpy.typing import ArrayLike
 
+from signrate.errors import check_choice, check_probability
 from signrate.ranc import adjust
-from signrate.ranc.checks import check_choice, check_level
 from signrate.ranc.graphs import as_weights
 from signrate.ranc.tails import ALTERNATIVES
 
@@ -47,10 +47,10 @@ def controls_needed(
     >>> controls_needed(100), controls_needed(100, hits=1)
     (9, 999)
     """
-    check_choice(method, "method", METHODS)
-    check_choice(alternative, "alternative", ALTERNATIVES)
+    check_choice("method", method, METHODS)
+    check_choice("alternative", alternative, ALTERNATIVES)
     adjust.check_graph_options(method, weights, None)
-    check_level(level)
+    check_probability("level", level)
     hits = tests if hits is None else hits
     if not 1 <= hits <= tests:
         raise ValueError(f"tests and hits must satisfy 1 <= hits <= tests, not {tests} and {hits}")

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from signrate.errors import check_choice
 from signrate.ranc.adjust import adjust_pvalues, check_graph_options, reject, simes_pvalue
-from signrate.ranc.checks import as_vector, check_choice
+from signrate.ranc.checks import as_vector
 from signrate.ranc.empirical import empirical_fdr_of
 from signrate.ranc.local import best_threshold, local_fdr_of
 from signrate.ranc.pvalues import pvalues_of
@@ -85,7 +86,7 @@ def ranc_test(
     >>> result.rejection_possible, result.controls_needed
     (False, 59)
     """
-    check_choice(method, "method", METHODS)
+    check_choice("method", method, METHODS)
     check_graph_options(method, weights, transitions)
     if cutoff is not None and method != "empirical-process":
         raise ValueError(f"cutoff is for method 'empirical-process', not {method!r}")

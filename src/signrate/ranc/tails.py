@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from signrate.ranc.checks import as_vector, check_choice
+from signrate.errors import check_choice
+from signrate.ranc.checks import as_vector
 
 ALTERNATIVES = ("less", "greater", "two-sided")
 _BLOCK = 4096
@@ -50,7 +51,7 @@ class Ranking:
 
 def rank_among_controls(statistics: ArrayLike, controls: ArrayLike, alternative: str) -> Ranking:
     """Count the controls that are at least as extreme as each statistic."""
-    check_choice(alternative, "alternative", ALTERNATIVES)
+    check_choice("alternative", alternative, ALTERNATIVES)
     statistics = as_vector(statistics, "statistics")
     controls = np.sort(as_vector(controls, "controls", allow_empty=False))
     order = np.argsort(statistics)

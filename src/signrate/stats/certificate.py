@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from signrate.errors import check_choice, check_probability
 from signrate.stats import inputs, target
 from signrate.stats.band import nested_band, simultaneous_band
 from signrate.stats.candidates import Candidates
@@ -178,9 +179,9 @@ def blocks_needed(
 
 
 def _check_settings(q: float, delta: float, method: str) -> None:
-    inputs.check_probability("q", q)
-    inputs.check_probability("delta", delta)
-    inputs.check_choice("method", method, METHODS)
+    check_probability("q", q)
+    check_probability("delta", delta)
+    check_choice("method", method, METHODS)
 
 
 def _test_in_turn(

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from signrate.errors import check_choice
 from signrate.stats.curve import Curve
-from signrate.stats.inputs import check_choice
 from signrate.stats.intervals import block_intervals, effective_blocks, error_of
 from signrate.stats.product_bound import ProductBound
 

@@ -102,15 +102,3 @@ def block_codes(blocks: ArrayLike | None, train: ArrayLike) -> np.ndarray:
     if codes.min() < 0:
         raise ValueError(f"blocks has no label for row {np.argmin(codes)}")
     return codes
-
-
-def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    """Refuse an option that is not among its choices."""
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {listing(choices)}, not {value!r}")
-
-
-def check_probability(name: str, value: float) -> None:
-    """Refuse a level that is not strictly between 0 and 1."""
-    if not 0 < value < 1:
-        raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}")

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from signrate.errors import check_choice, check_probability
 from signrate.kernels import in_threads
-from signrate.stats.inputs import check_choice, check_probability
 from signrate.stats.product_bound import ProductBound
 from signrate.stats.tail_bounds import critical_deviation, variance_bound
 

@@ -7,7 +7,7 @@ copula of the paper's Figure 1 is here too, as a model in which to compare them.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from signrate.stats.inputs import check_choice
+from signrate.errors import check_choice
 
 _DRAWS_PER_CHUNK = 1 << 20
 
