@@ -9,6 +9,7 @@ import os
 import shlex
 import shutil
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, redirect_stderr
 from itertools import pairwise
@@ -99,10 +100,19 @@ def run(arguments: Sequence[str]) -> int:
             if not (runs.Run.latest and runs.Run.latest.explained):
                 terminal.tell_errors()
             raise
+    finally:
+        _cancel_timers()
     if runs_jobs and runs.Run.latest:  # Snakemake calls no hook when it has nothing to do.
         with chdir(folder):
             runs.Run.latest.tell_results()
     return 0
+
+
+def _cancel_timers() -> None:
+    """Snakemake's scheduler leaves a timer running, for which Python would wait a second."""
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer):
+            thread.cancel()
 
 
 def collect_garbage_rarely() -> None:
