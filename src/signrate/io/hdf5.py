@@ -18,6 +18,7 @@ import h5py
 import numpy as np
 from h5py.h5z import FILTER_DEFLATE, FILTER_SHUFFLE
 from isal import isal_zlib
+from numba import types
 from scipy import sparse
 from tqdm import tqdm
 
@@ -32,7 +33,7 @@ from signrate.io.matrix import (
     numeric,
     select,
 )
-from signrate.kernels import in_threads, thread_count
+from signrate.kernels import in_threads, kernel, thread_count
 from signrate.labels import text_of
 from signrate.sparse import compress, split, transpose
 
@@ -87,8 +88,8 @@ class StoredArray:
         self.grain = math.prod(array.chunks) if self._filters else 1
         self._chunk_rows = (array.chunks or array.shape)[0]
         self._row_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
-        self._chunks = self._find_chunks(array)
-        self.bypasses_hdf5 = bool(self._chunks)
+        self._chunks = np.array(self._find_chunks(array), np.int64)
+        self.bypasses_hdf5 = len(self._chunks) > 0
 
     def _find_chunks(self, array: h5py.Dataset) -> list[tuple[int, int]]:
         """Return each chunk's place and size in the file, or nothing if HDF5 must do the work."""
@@ -113,38 +114,35 @@ class StoredArray:
         """Return the ranges end to end, in `out` if it is given."""
         if out is None:
             out = np.empty((int((stops - starts).sum()), *self.shape[1:]), self.dtype)
-        ranges = [(a, b) for a, b in zip(starts.tolist(), stops.tolist(), strict=True) if a < b]
         if self.bypasses_hdf5:
+            ranges = np.column_stack([starts, stops]).astype(np.int64) * self._row_bytes
             with _reading(self.path), self.path.open("rb") as stream:
                 self._read_bytes(stream, ranges, out.reshape(-1).view(np.uint8))
             return out
         with open_hdf5(self.path) as file:
             array, done = file[self.key], 0
-            for start, stop in ranges:
+            for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
                 out[done : done + stop - start] = array[start:stop]
                 done += stop - start
         return out
 
-    def _read_bytes(self, stream: BinaryIO, ranges: list[tuple[int, int]], out: np.ndarray) -> None:
-        size, done = self._chunk_rows * self._row_bytes, 0
-        inflated_number, inflated = -1, out
-        for start, stop in ranges:
-            first, last = start * self._row_bytes, stop * self._row_bytes
+    def _read_bytes(self, stream: BinaryIO, ranges: np.ndarray, out: np.ndarray) -> None:
+        size = self._chunk_rows * self._row_bytes
+        if not self._filters:
+            if not _read_unpacked(stream.fileno(), self._chunks, size, ranges, out):
+                raise OSError(f"{self.key} is cut short, or its disk failed")
+            return
+        inflated_number, inflated, done = -1, out, 0
+        for first, last in ranges[ranges[:, 0] < ranges[:, 1]].tolist():
             for number in range(first // size, (last - 1) // size + 1):
-                low, high = max(first - number * size, 0), min(last - number * size, size)
-                target = out[done : done + high - low]
-                done += high - low
-                if self._filters:
-                    if number != inflated_number:
-                        inflated_number, inflated = number, self._inflate(stream, number, size)
-                    target[:] = inflated[low:high]
-                    continue
-                stream.seek(self._chunks[number][0] + low)
-                if stream.readinto(target) != len(target):  # type: ignore[attr-defined]
-                    raise OSError(f"it ends inside {self.key}")
+                if number != inflated_number:
+                    inflated_number, inflated = number, self._inflate(stream, number, size)
+                wanted = inflated[max(first - number * size, 0) : last - number * size]
+                out[done : done + len(wanted)] = wanted
+                done += len(wanted)
 
     def _inflate(self, stream: BinaryIO, number: int, size: int) -> np.ndarray:
-        place, stored_size = self._chunks[number]
+        place, stored_size = self._chunks[number].tolist()
         stream.seek(place)
         values = np.frombuffer(isal_zlib.decompress(stream.read(stored_size), bufsize=size), "u1")
         if len(values) != size:
@@ -152,6 +150,33 @@ class StoredArray:
         if FILTER_SHUFFLE in self._filters:  # All first bytes are stored first, and so on.
             return np.stack(list(values.reshape(self.dtype.itemsize, -1)), axis=1).ravel()
         return values
+
+
+_pread = types.ExternalFunction(
+    "pread", types.intp(types.intc, types.uintp, types.uintp, types.int64)
+)
+
+
+@kernel
+def _read_unpacked(
+    descriptor: int, chunks: np.ndarray, size: int, ranges: np.ndarray, out: np.ndarray
+) -> bool:
+    """Read ranges of bytes from chunks of `size`, and say whether all came.
+
+    A screen's cells lie in no order, so there is a read for each. In Python, threads would spend
+    their time handing one another the GIL.
+    """
+    done = 0
+    for line in range(len(ranges)):
+        first, last = ranges[line, 0], ranges[line, 1]
+        while first < last:
+            number, within = divmod(first, size)
+            wanted = min(last - first, size - within, len(out) - done)
+            got = _pread(descriptor, out[done:].ctypes.data, wanted, chunks[number, 0] + within)
+            if got <= 0:
+                return False
+            first, done = first + got, done + got
+    return True
 
 
 class DiskMatrix:
