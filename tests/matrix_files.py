@@ -11,6 +11,8 @@ from scipy import sparse
 from scipy.io import mmwrite
 
 from signrate.io import open_screen
+from signrate.io.matrix import MemoryMatrix
+from signrate.scoring.ranks import read_runs
 from signrate.settings import Settings
 
 GENE, GUIDE = "Gene Expression", "CRISPR Guide Capture"
@@ -37,6 +39,11 @@ def values_of(screen):
     mixed = np.r_[rows[::-2], 0]
     np.testing.assert_array_equal(matrix.dense(mixed, genes[::-1]), dense[mixed, ::-1])
     return dense
+
+
+def runs_of(values):
+    rows, genes = (np.arange(size) for size in values.shape)
+    return read_runs(MemoryMatrix(values, "X"), rows, genes, np.count_nonzero(values, 1), 2)[0]
 
 
 def _array(piece):

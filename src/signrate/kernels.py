@@ -134,6 +134,25 @@ def _prefetch(_typing: Any, array: Any, index: Any) -> tuple[Any, Any]:
 prefetch: Any = intrinsic(_prefetch)
 
 
+def _add_four(_typing: Any, array: Any, row: Any, terms: Any) -> tuple[Any, Any]:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        kind = ir.VectorType(ir.DoubleType(), 4)
+        vector = kind(None)
+        for lane in range(4):
+            term = builder.extract_value(arguments[2], lane)
+            vector = builder.insert_element(vector, term, ir.IntType(32)(lane))
+        rows = context.make_array(array)(context, builder, arguments[0]).data
+        place = builder.gep(builder.bitcast(rows, kind.as_pointer()), [arguments[1]])
+        builder.store(builder.fadd(builder.load(place, align=8), vector), place, align=8)
+
+    return numba.void(array, numba.intp, terms), emit
+
+
+# add_four(array, row, terms), in a kernel: `array[row] += terms` in one instruction, for a
+# contiguous array with four columns of float64.
+add_four: Any = intrinsic(_add_four)
+
+
 def thread_count(threads: int | None) -> int:
     """Return `threads`, or for None the number of cores that this process may use."""
     if threads is None:

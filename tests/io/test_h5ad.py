@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -80,6 +81,17 @@ def test_a_damaged_chunk_is_refused(path):
         file["X/data"].id.write_direct_chunk((74,), b"not a gzip stream")
     with pytest.raises(InputError, match=r"screen\.h5ad cannot be read"):
         counts(path)
+
+
+def test_a_file_that_is_cut_short_after_opening_is_refused(path):
+    matrix = opened(path).matrix
+    rows, genes = (np.arange(size) for size in matrix.shape)
+    matrix.read(rows, genes, 1)
+    with h5py.File(path) as file:
+        start = file["X/data"].id.get_chunk_info(0).byte_offset
+    os.truncate(path, start + 8)
+    with pytest.raises(InputError, match="X/data is cut short"):
+        matrix.read(rows, genes, 1)
 
 
 def test_repeated_entries_add_up():

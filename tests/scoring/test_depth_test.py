@@ -3,7 +3,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse, stats
+from matrix_files import runs_of
+from scipy import stats
 
 from signrate.scoring.depth_test import Controls, fair_votes, normal_scores
 
@@ -25,9 +26,11 @@ def cumulants_by_enumeration(values, n_treated):
 
 
 @pytest.mark.parametrize("own", [False, True])
-def test_the_cumulants_are_those_of_all_permutations_within_bins(own):
-    counts = np.random.default_rng(0).poisson([0.3, 2, 90], (18, 3))
-    values, depths = sparse.csr_array(counts), np.repeat([100, 1000], 9)
+@pytest.mark.parametrize("copies", [1, 200])
+def test_the_cumulants_are_those_of_all_permutations_within_bins(own, copies):
+    counts = np.random.default_rng(0).poisson([0.3, 2, 90] * copies, (18, 3 * copies))
+    values, depths = runs_of(counts), np.repeat([100, 1000], 9)
+    assert (values.spans is None) == (copies == 1)
     treated = np.array([0, 1, 2, 9, 10])
     controls = np.arange(18) if own else np.setdiff1d(np.arange(18), treated)
     pool = Controls.gather(values, table(depths[controls], controls), thin=False)
@@ -42,7 +45,7 @@ def test_the_cumulants_are_those_of_all_permutations_within_bins(own):
 def test_thinning_removes_the_gain_from_depth_within_a_bin():
     rng, size = np.random.default_rng(0), 40_000
     depths = np.repeat([1.2**30 * 1.01, 1.2**30 * 1.19], size)
-    values = sparse.csr_array(rng.poisson(depths[:, None] * [0.001, 0.02, 0.5]))
+    values = runs_of(rng.poisson(depths[:, None] * [0.001, 0.02, 0.5]))
     cells = table(depths, np.arange(2 * size))
 
     def scores(thin):

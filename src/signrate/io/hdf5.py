@@ -152,7 +152,7 @@ class StoredArray:
         return values
 
 
-_pread = types.ExternalFunction(
+_pread: Any = types.ExternalFunction(
     "pread", types.intp(types.intc, types.uintp, types.uintp, types.int64)
 )
 

@@ -1,16 +1,18 @@
 """From a tile of cells to each replicate's evidence and effects, by the depth-matched test."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from signrate.design.layout import CONTROL
 from signrate.kernels import in_threads
 from signrate.scoring.depth_test import Compared, Controls, nearer_zero, normal_scores, sum_rows
+from signrate.scoring.ranks import Runs
+from signrate.sparse import split
 
-_ROWS_PER_STEP = 16
+_PAIRS_PER_STEP = 1 << 16
 _LEAST_GUIDE_CELLS = 3
 _STANDARD_ERRORS = 3
 _HALF, _LOG2_SQUARED = np.float32(0.5), np.float32(np.log(2) ** 2)
@@ -36,10 +38,26 @@ class Evidence:
         variance, weight = np.zeros((2, *shape[1:]), np.float32)
         return cls(evidence, effect, np.zeros((3, *shape[1:]), np.float32), variance, weight)
 
+    def finish(
+        self, vote: Callable[[np.ndarray], np.ndarray], validating: list[int], threads: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the `vote` of the cumulants, and the mean effect's error, in the sums' place."""
+        votes, error = self.weight, self.variance
+
+        def step(rows: slice) -> None:
+            with np.errstate(invalid="ignore"):
+                error[rows] = np.sqrt(self.variance[rows]) / self.weight[rows]
+            untested = np.isnan(self.evidence[validating, rows]).all(axis=0)
+            votes[rows] = np.where(untested, np.nan, vote(self.cumulants[:, rows]))
+
+        in_threads(step, self._steps, threads)
+        return votes, error
+
     @property
-    def error(self) -> np.ndarray:
-        with np.errstate(invalid="ignore"):
-            return np.sqrt(self.variance) / self.weight
+    def _steps(self) -> list[slice]:
+        """Cut the rows into steps whose intermediate values stay in the cache."""
+        n_rows, n_genes = self.weight.shape
+        return split(np.full(n_rows, n_genes), _PAIRS_PER_STEP)
 
     def add_replicate(
         self,
@@ -61,8 +79,7 @@ class Evidence:
         shifted = np.abs(gap) * np.sqrt(worth) > _STANDARD_ERRORS * depth_spread
         compare = controls.comparer(treated, treated["row"].to_numpy(), n_rows, own=False)
 
-        def add(first: int) -> None:
-            rows = slice(first, min(first + _ROWS_PER_STEP, n_rows))
+        def add(rows: slice) -> None:
             found = compare(rows)
             cumulants = np.array(found[:3])
             evidence = normal_scores(*cumulants)
@@ -84,7 +101,7 @@ class Evidence:
                 self.variance[rows] += np.where(tested, weight * (weight * counting + noise), 0)
                 self.weight[rows] += weight
 
-        in_threads(add, range(0, n_rows, _ROWS_PER_STEP), threads)
+        in_threads(add, self._steps, threads)
 
 
 def _groups(treated: pd.DataFrame, controls: pd.DataFrame, count: int) -> tuple[np.ndarray, ...]:
@@ -125,7 +142,7 @@ def _effects(found: Compared, n_treated: np.ndarray, counts: bool) -> tuple[np.n
 
 
 def control_noise(
-    values: sparse.csr_array, controls: pd.DataFrame, counts: bool
+    values: Runs, controls: pd.DataFrame, counts: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each gene's total in these cells, and its variance on the scale of its effects.
 
@@ -144,14 +161,14 @@ def control_noise(
     return total, excess / _LOG2_SQUARED
 
 
-def count_guides(values: sparse.csr_array, cells: pd.DataFrame, n_rows: int) -> np.ndarray:
+def count_guides(values: Runs, cells: pd.DataFrame, n_rows: int) -> np.ndarray:
     """Count, by `row` and gene, the guides whose cells lie above the controls, and below."""
     is_control = (cells["perturbation"] == CONTROL).to_numpy()
     strata, stratum = np.unique(cells["stratum"], return_inverse=True)
     position, size = cells["position"].to_numpy(), cells["size"].to_numpy()
     rates = sum_rows(values, position[is_control], stratum[is_control], len(strata))
     rates /= np.bincount(stratum[is_control], size[is_control], len(strata))[:, None]
-    tallies = np.zeros((2, n_rows, values.shape[1]), np.uint16)
+    tallies = np.zeros((2, n_rows, values.n_genes), np.uint16)
     for (row, guide), own in cells.groupby(["row", "guide"]).indices.items():
         own = own[~is_control[own]]
         if guide >= 0 and len(own) >= _LEAST_GUIDE_CELLS:

@@ -1,7 +1,8 @@
 """The scorer for counts of single cells: `kind: counts`."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -239,7 +240,7 @@ class CellScorer(Scorer):
 
     def score(self, tile: Tile) -> ScoredTile:
         loaded = self.counts.load(tile, self.threads)
-        z = np.zeros((self.shape[0], len(tile.perturbations), loaded.values.shape[1]), np.float32)
+        z = np.zeros((self.shape[0], len(tile.perturbations), loaded.values.n_genes), np.float32)
         self.counts.rank(loaded, z, self.threads)
         scored = ScoredTile(z, self._confirmations(loaded, z))
         return scored if self.follows_paper else self._with_evidence(scored, loaded)
@@ -258,7 +259,8 @@ class CellScorer(Scorer):
 
     def _controls(self, loaded: LoadedTile, cells: pd.DataFrame) -> Controls:
         thin = self.counts.found.counts and self.settings.normalize is not None
-        return Controls.gather(loaded.values, cells[cells["perturbation"] == CONTROL], thin=thin)
+        controls = cells[cells["perturbation"] == CONTROL]
+        return Controls.gather(loaded.values, controls, thin=thin, threads=self.threads)
 
     def _with_evidence(self, scored: ScoredTile, loaded: LoadedTile) -> ScoredTile:
         cells = self._sized(loaded).assign(row=loaded.tile.rows_of(loaded.cells))
@@ -277,10 +279,9 @@ class CellScorer(Scorer):
             )
         for layer in (found.evidence, found.effect):
             self.counts.blank_unmeasured(layer, loaded.tile.genes)
-        votes = self._votes(found.cumulants, loaded.tile.genes)
-        votes[np.isnan(found.evidence[self.validating]).all(axis=0)] = np.nan
+        votes, error = found.finish(self._voter(loaded.tile.genes), self.validating, self.threads)
         scored = replace(
-            scored, evidence=found.evidence, effect=found.effect, votes=votes, error=found.error
+            scored, evidence=found.evidence, effect=found.effect, votes=votes, error=error
         )
         if not self.settings.guide:
             return scored
@@ -288,11 +289,11 @@ class CellScorer(Scorer):
         up, down = count_guides(loaded.values, cells[cells["replicate"].isin(used)], len(votes))
         return replace(scored, guides_up=up, guides_down=down)
 
-    def _votes(self, cumulants: np.ndarray, genes: slice) -> np.ndarray:
+    def _voter(self, genes: slice) -> Callable[[np.ndarray], np.ndarray]:
         """Whole wells can be skewed too, so with enough decoys their median is the middle."""
         if len(self.decoy_names) < (_WELLS_TO_CENTRE if self._wells else _DECOYS_TO_CENTRE):
-            return fair_votes(*cumulants)
-        return centred_votes(cumulants, self._middle[genes])
+            return lambda cumulants: fair_votes(*cumulants)
+        return partial(centred_votes, middle=self._middle[genes])
 
     @cached_property
     def _middle(self) -> np.ndarray:
@@ -363,7 +364,7 @@ class CellScorer(Scorer):
             np.zeros(replicates),
         )
         decoy_of = pd.Series(self.decoy_of, self.layout.rows.index)
-        entries = self.counts.found.entries[decoy_of.index[self.layout.is_control]].sum()
+        entries = self.counts.room[decoy_of.index[self.layout.is_control]].sum()
         for genes in split(np.ones(n_genes), n_genes / np.ceil((entries + 1) / TILE_ENTRIES)):
             loaded = self.counts.load(Tile(np.zeros(0, int), genes), self.threads)
             cells = self._sized(loaded)

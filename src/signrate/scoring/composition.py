@@ -10,6 +10,7 @@ import numpy as np
 
 from signrate.scoring.counts import TILE_ENTRIES, Counts
 from signrate.scoring.depth_test import nearer_zero, sum_rows
+from signrate.scoring.ranks import Runs
 from signrate.sparse import split
 
 _WHOLE_TRANSCRIPTOME, _DOMINANT_SHARE = 1000, 0.1
@@ -52,11 +53,12 @@ def _abundant_sums(
         controls = rows[counts.layout.is_control]
         controls = controls[np.argsort(counts.found.signatures[controls])[:_SAMPLED_CONTROLS]]
         values, positions = matrix.read(np.sort(controls), genes, threads)
-        (totals,) = sum_rows(values, positions, np.zeros(len(positions), int), 1)
+        (totals,) = sum_rows(Runs.of_entries(values), positions, np.zeros(len(positions), int), 1)
         genes = np.sort(np.argsort(-totals, kind="stable")[:_MOST_GENES])
     sums = np.zeros((count, len(genes)))
     for part in split(np.minimum(counts.found.entries[rows], len(genes)), TILE_ENTRIES / 8):
-        sums += sum_rows(*matrix.read(rows[part], genes, threads), groups[part], count)
+        values, positions = matrix.read(rows[part], genes, threads)
+        sums += sum_rows(Runs.of_entries(values), positions, groups[part], count)
     return sums
 
 

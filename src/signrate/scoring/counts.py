@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from signrate.design.genes import choose_genes, needs_detections
 from signrate.design.layout import CONTROL, Layout, with_controls, without_single_cells
 from signrate.io.screen import Screen
-from signrate.scoring.ranks import Stratum, rank_scores
+from signrate.scoring.ranks import Runs, Stratum, rank_scores, read_runs
 from signrate.scoring.scorer import Tile
 from signrate.scoring.survey import Survey, library_sizes, survey
 from signrate.settings import Settings
@@ -24,7 +23,7 @@ class LoadedTile:
     """A tile's values. `cells` are those of the layout, with their `position` in `values`."""
 
     tile: Tile
-    values: sparse.csr_array
+    values: Runs
     sizes: np.ndarray
     cells: pd.DataFrame
 
@@ -82,13 +81,22 @@ class Counts:
         layout = without_single_cells(with_controls(layout))
         return cls(screen, layout, chosen, sizes, found, settings.tie_correct, notes)
 
+    @property
+    def room(self) -> np.ndarray:
+        """The memory that each loaded cell takes, in entries of a sparse matrix."""
+        entries = self.found.entries
+        if not self.found.counts or self.screen.matrix.by_gene:
+            return entries
+        # Counts are held as runs, of which a cell has at most about the root of its total.
+        return entries / 4 + 2 * np.minimum(entries, np.sqrt(self.found.totals))
+
     def tiles(self, at_least: int = 1, layers: int = 1) -> list[Tile]:
         """Cut by perturbation, stratum after stratum, and by gene where that is not enough.
 
         Each replicate's `layers` of results take room too.
         """
         everyone, n_genes = np.arange(len(self.layout.perturbations)), len(self.genes)
-        entries, results = self.found.entries, n_genes * (len(self.layout.replicates) + 1) * layers
+        entries, results = self.room, n_genes * (len(self.layout.replicates) + 1) * layers
         if at_least == 1 and entries.sum() + len(everyone) * results <= TILE_ENTRIES:
             return [Tile(everyone, slice(0, n_genes))]
         cells = self.layout.rows.assign(entries=entries[self.layout.rows.index])
@@ -119,8 +127,9 @@ class Counts:
         beside = np.isin(stratum, stratum[treated]) | (not treated.any())
         cells = self.layout.rows[treated | (self.layout.is_control & beside)]
         rows, genes = cells.index.to_numpy(), self.genes.to_numpy()[tile.genes]
-        values, positions = self.screen.matrix.read(rows, genes, threads)
-        sizes = np.ones(values.shape[0])
+        entries = self.found.entries[rows]
+        values, positions = read_runs(self.screen.matrix, rows, genes, entries, threads)
+        sizes = np.ones(len(values.bounds) - 1)
         sizes[positions] = self.sizes[rows]
         return LoadedTile(tile, values, sizes, cells.assign(position=positions))
 

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import special
 
-from signrate.kernels import kernel
-from signrate.sparse import adder
+from signrate.kernels import add_four, in_threads, kernel
+from signrate.scoring.ranks import Runs
+from signrate.sparse import adder, share
 
 _BIN_WIDTH = math.log(1.2)
 _THINNINGS, _TABULATED = 64, 64
@@ -42,7 +43,7 @@ class Compared(NamedTuple):
 class Controls:
     """The control cells of one replicate, summed by stratum and depth."""
 
-    values: sparse.csr_array
+    values: Runs
     keys: np.ndarray
     cells: np.ndarray
     sizes: np.ndarray
@@ -50,7 +51,9 @@ class Controls:
     thin: bool
 
     @classmethod
-    def gather(cls, values: sparse.csr_array, cells: pd.DataFrame, *, thin: bool) -> "Controls":
+    def gather(
+        cls, values: Runs, cells: pd.DataFrame, *, thin: bool, threads: int | None = None
+    ) -> "Controls":
         """Sum `cells`, which have a `position`, `stratum`, `depth` and `size`.
 
         Only counts can be thinned; other values are just binned.
@@ -58,9 +61,15 @@ class Controls:
         bins, thinnings = _bins(cells)
         keys, places, counts = np.unique(bins, return_inverse=True, return_counts=True)
         order = np.argsort(places, kind="stable")
-        sums = np.empty((len(keys), 4, values.shape[1]), np.float32)
-        source = (values.indptr, values.indices, values.data, _table(), thin)
-        _sum_bins(*source, cells["position"].to_numpy()[order], thinnings[order], counts, sums)
+        sums = np.empty((len(keys), 4, values.n_genes), np.float32)
+        members = cells["position"].to_numpy()[order], thinnings[order]
+        bounds = np.r_[0, np.cumsum(counts)]
+
+        def add(part: slice) -> None:
+            own_bounds = bounds[part.start : part.stop + 1]
+            _sum_bins(*values[:4], _table(), thin, *members, own_bounds, sums[part])
+
+        in_threads(add, share(counts, threads, least=500), threads)
         sizes = np.bincount(places, cells["size"])
         return cls(values, keys, counts.astype(float), sizes, sums, thin)
 
@@ -77,7 +86,7 @@ class Controls:
         order = matched[np.argsort((groups * len(self.keys) + places)[matched], kind="stable")]
         groups, places, sizes = groups[order], places[order], cells["size"].to_numpy(float)[order]
         members = (cells["position"].to_numpy()[order], thinnings[order], places)
-        source = (self.values.indptr, self.values.indices, self.values.data, _table(), self.thin)
+        source = (*self.values[:4], _table(), self.thin)
         bounds = np.searchsorted(groups, np.arange(count + 1))
 
         strata, stratum = np.unique(self.keys >> _DEPTH_BITS, return_inverse=True)
@@ -88,7 +97,7 @@ class Controls:
 
         def compare(rows: slice) -> Compared:
             own_bounds, weights = bounds[rows.start : rows.stop + 1], scaling[rows]
-            out = np.empty((4, len(own_bounds) - 1, self.values.shape[1]), np.float32)
+            out = np.empty((4, len(own_bounds) - 1, self.values.n_genes), np.float32)
             _compare(*source, *members, own_bounds, self.cells, self.sums, own, out)
             return Compared._make([*out, weights @ totals, weights.sign() @ totals])
 
@@ -116,11 +125,19 @@ def _table() -> np.ndarray:
 
 
 @kernel
+def _span(spans: np.ndarray | None, run: int) -> tuple[np.uint64, np.uint64]:
+    if spans is None:
+        return np.uint64(run), np.uint64(run + 1)
+    return np.uint64(spans[run, 0]), np.uint64(spans[run, 1])
+
+
+@kernel
 def _add_cell(
-    indices: np.ndarray,
-    data: np.ndarray,
-    start: int,
-    stop: int,
+    values: np.ndarray,
+    spans: np.ndarray | None,
+    genes: np.ndarray,
+    first_run: int,
+    last_run: int,
     table: np.ndarray,
     thin: bool,
     thinning: int,
@@ -128,42 +145,41 @@ def _add_cell(
 ) -> None:
     """Add to `sums[gene]` the cell's transformed value, its square and cube, and its raw value."""
     kept = math.exp(-(thinning + 0.5) / _THINNINGS * _BIN_WIDTH)
-    for entry in range(np.uint64(start), np.uint64(stop)):
-        raw, gene = float(data[entry]), np.uint32(indices[entry])
+    for run in range(first_run, last_run):
+        raw, (start, stop) = float(values[run]), _span(spans, run)
         if not thin:
             value = math.copysign(math.log1p(abs(raw)), raw)
         elif raw < _TABULATED:
             value = table[thinning, np.uint32(raw)]
         else:
             value = math.log1p(raw * kept) - raw * kept * (1 - kept) / (2 * (1 + raw * kept) ** 2)
-        sums[gene, 0] += value
-        sums[gene, 1] += value * value
-        sums[gene, 2] += value * value * value
-        sums[gene, 3] += raw
+        terms = (value, value * value, value * value * value, raw)
+        for entry in range(start, stop):
+            add_four(sums, np.uint32(genes[entry]), terms)
 
 
 @kernel
 def _sum_bins(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
+    run_bounds: np.ndarray,
+    values: np.ndarray,
+    spans: np.ndarray | None,
+    genes: np.ndarray,
     table: np.ndarray,
     thin: bool,
     positions: np.ndarray,
     thinnings: np.ndarray,
-    counts: np.ndarray,
+    bounds: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Give each bin its mean, the sums of squares and cubes about that, and its raw sum."""
-    sums, cell = np.zeros((out.shape[2], 4)), 0
-    for place in range(len(counts)):
-        for _ in range(counts[place]):
-            start, stop = indptr[positions[cell]], indptr[positions[cell] + 1]
-            _add_cell(indices, data, start, stop, table, thin, thinnings[cell], sums)
-            cell += 1
+    sums = np.zeros((out.shape[2], 4))
+    for place in range(len(out)):
+        for cell in range(bounds[place], bounds[place + 1]):
+            first_run, last_run = run_bounds[positions[cell]], run_bounds[positions[cell] + 1]
+            _add_cell(values, spans, genes, first_run, last_run, table, thin, thinnings[cell], sums)
         for gene in range(len(sums)):
             first, second, third, raw = sums[gene, 0], sums[gene, 1], sums[gene, 2], sums[gene, 3]
-            mean = first / counts[place]
+            mean = first / (bounds[place + 1] - bounds[place])
             out[place, 0, gene], out[place, 3, gene] = mean, raw
             out[place, 1, gene] = second - first * mean
             out[place, 2, gene] = third - mean * (3 * second - 2 * first * mean)
@@ -185,25 +201,27 @@ def _add_bin(
     others = pooled - n_own
     spread = n_own * others / (pooled * (pooled - 1))
     skew = spread * (others - n_own) / (pooled - 2) if pooled > 2 else 0.0
+    flat = sums.ravel()  # The loop is vectorised only if it knows that rows have four columns.
     for gene in range(len(sums)):
-        mean, first, second = float(controls[0, gene]), sums[gene, 0], sums[gene, 1]
+        mean, first, second = float(controls[0, gene]), flat[4 * gene], flat[4 * gene + 1]
         excess = first - n_own * mean
         square = second - mean * (first + excess)
-        cube = sums[gene, 2] - mean * (3 * second - mean * (2 * first + excess))
+        cube = flat[4 * gene + 2] - mean * (3 * second - mean * (2 * first + excess))
         shift = joins * excess / pooled
         squares = controls[1, gene] + joins * square
         cubes = controls[2, gene] + joins * cube
         totals[0, gene] += excess - n_own * shift
         totals[1, gene] += spread * (squares - pooled * shift * shift)
         totals[2, gene] += skew * (cubes - shift * (3 * squares - 2 * pooled * shift * shift))
-        totals[3, gene] += sums[gene, 3]
+        totals[3, gene] += flat[4 * gene + 3]
 
 
 @kernel
 def _compare(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
+    run_bounds: np.ndarray,
+    values: np.ndarray,
+    spans: np.ndarray | None,
+    genes: np.ndarray,
     table: np.ndarray,
     thin: bool,
     positions: np.ndarray,
@@ -220,9 +238,9 @@ def _compare(
         totals[:] = 0
         n_own, compared = 0.0, False
         for cell in range(bounds[group], bounds[group + 1]):
-            place, start, stop = places[cell], indptr[positions[cell]], indptr[positions[cell] + 1]
-            _add_cell(indices, data, start, stop, table, thin, thinnings[cell], sums)
-            n_own += 1
+            first_run, last_run = run_bounds[positions[cell]], run_bounds[positions[cell] + 1]
+            _add_cell(values, spans, genes, first_run, last_run, table, thin, thinnings[cell], sums)
+            place, n_own = places[cell], n_own + 1
             if cell + 1 == bounds[group + 1] or places[cell + 1] != place:
                 if control_cells[place] > own * n_own:
                     _add_bin(sums, controls[place], n_own, control_cells[place], own, totals)
@@ -279,7 +297,7 @@ def _standardised(
 
 
 def sum_rows(
-    values: sparse.csr_array,
+    values: Runs,
     positions: np.ndarray,
     groups: np.ndarray,
     count: int,
@@ -287,17 +305,18 @@ def sum_rows(
     power: int = 1,
 ) -> np.ndarray:
     """Add up, for each of `count` groups, its rows' values to this `power`, times their weights."""
-    out = np.zeros((count, values.shape[1]))
+    out = np.zeros((count, values.n_genes))
     weights = np.ones(len(positions)) if weights is None else weights
-    _sum_rows(values.indptr, values.indices, values.data, positions, groups, weights, power, out)
+    _sum_rows(*values[:4], positions, groups, weights, power, out)
     return out
 
 
 @kernel
 def _sum_rows(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
+    run_bounds: np.ndarray,
+    values: np.ndarray,
+    spans: np.ndarray | None,
+    genes: np.ndarray,
     positions: np.ndarray,
     groups: np.ndarray,
     weights: np.ndarray,
@@ -306,6 +325,8 @@ def _sum_rows(
 ) -> None:
     for cell in range(len(positions)):
         sums, weight, row = out[groups[cell]], weights[cell], positions[cell]
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            value = float(data[entry])
-            sums[np.uint32(indices[entry])] += weight * (value * value if power == 2 else value)
+        for run in range(run_bounds[row], run_bounds[row + 1]):
+            value, (start, stop) = float(values[run]), _span(spans, run)
+            term = weight * (value * value if power == 2 else value)
+            for entry in range(start, stop):
+                sums[np.uint32(genes[entry])] += term

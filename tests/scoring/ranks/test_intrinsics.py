@@ -41,4 +41,5 @@ def test_processors_without_it_get_scipys_scores():
         "check(genes=200, tie_correct=True)"
     )
     folder = Path(__file__).parent
+    plain["PYTHONPATH"] = os.pathsep.join(sys.path)
     subprocess.run([sys.executable, "-c", program], cwd=folder, env=os.environ | plain, check=True)

@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from signrate.kernels import in_threads, kernel, thread_count
-from signrate.scoring.ranks.runs import CONTROL, Runs, cell_runs, entry_runs
-from signrate.scoring.ranks.sweep import sweep
-from signrate.sparse import share, split, transpose
+from signrate.scoring.ranks.runs import Runs
+from signrate.scoring.ranks.sweep import CONTROL, Listed, list_cells, list_entries, sweep
+from signrate.sparse import csr, share, split, transpose
 
-# Sizes of one sweep, in non-zeros, at which it stays in the cache.
-_CELL_SWEEP = 1 << 20
+# Sizes of one sweep, in runs, at which it stays in the cache.
+_CELL_SWEEP = 1 << 15
 _ENTRY_SWEEP = 1 << 15
 
 
 class Stratum(NamedTuple):
-    """Matrix rows that may be compared: `controls`, and `treated` sorted by their `groups`."""
+    """Cells that may be compared: `controls`, and `treated` sorted by their `groups`."""
 
     controls: np.ndarray
     treated: np.ndarray
@@ -25,7 +24,7 @@ class Stratum(NamedTuple):
 
 
 def rank_scores(
-    matrix: sparse.csr_array,
+    runs: Runs,
     divisors: np.ndarray,
     strata: Sequence[Stratum],
     out: np.ndarray,
@@ -33,7 +32,7 @@ def rank_scores(
     tie_correct: bool = False,
     threads: int | None = None,
 ) -> None:
-    """Fill the zeroed `out[group, gene]` with z-scores of `matrix / divisors[:, None]`.
+    """Fill the zeroed `out[group, gene]` with z-scores of each cell's values over its divisor.
 
     Strata are combined by van Elteren's weights, `w = 1 / (n1 + n0 + 1)`:
     `z = sum w (U - n1 n0 / 2) / sqrt(sum w**2 var U)`. A group without cells gets NaN.
@@ -47,9 +46,9 @@ def rank_scores(
     variance = np.zeros(out.shape) if tie_correct else None
     with np.errstate(divide="ignore"):
         totals = _Totals(out, untied**-0.5, variance)
+    plan = _sweep_genes if runs.spans is None else _sweep_cells
     for stratum in strata:
-        plan = _sweep_cells if _values_repeat(matrix, divisors, stratum) else _sweep_genes
-        plan(matrix, divisors, stratum, totals, thread_count(threads))
+        plan(runs, divisors, stratum, totals, thread_count(threads))
     if variance is not None:
         parts = share(np.full(len(out), out.shape[1]), threads)
         in_threads(lambda part: _standardise(out[part], variance[part]), parts, threads)
@@ -63,7 +62,7 @@ class _Totals(NamedTuple):
     variance: np.ndarray | None
 
     def add(
-        self, runs: Runs, groups: np.ndarray, sizes: np.ndarray, n_controls: int, genes: slice
+        self, runs: Listed, groups: np.ndarray, sizes: np.ndarray, n_controls: int, genes: slice
     ) -> None:
         tie_correct = self.variance is not None
         sums = sweep(runs, sizes, n_controls, genes.stop - genes.start, tie_correct=tie_correct)
@@ -76,47 +75,41 @@ class _Totals(NamedTuple):
             _add_rows(self.variance, groups, genes.start, sums.ties, -factors, cells**3 - cells)
 
 
-def _values_repeat(matrix: sparse.csr_array, divisors: np.ndarray, stratum: Stratum) -> bool:
-    """Say whether a few cells hold long enough runs for sweeping by cell to pay."""
-    rows = stratum.treated[:: len(stratum.treated) // 16 + 1]
-    runs = cell_runs(matrix, rows, rows, divisors)
-    return len(runs.genes) >= 3 * len(runs.values)
-
-
 def _sweep_cells(
-    matrix: sparse.csr_array, divisors: np.ndarray, stratum: Stratum, totals: _Totals, threads: int
+    runs: Runs, divisors: np.ndarray, stratum: Stratum, totals: _Totals, threads: int
 ) -> None:
-    """Bucket the controls once, and sweep them with one batch of groups after another."""
+    """Sweep the controls with one batch of groups after another."""
 
     def sweep_batch(batch: slice) -> None:
-        rows = stratum.treated[firsts[batch.start] :][: sizes[batch].sum()]
-        labels = np.repeat(np.arange(batch.stop - batch.start), sizes[batch])
-        runs = cell_runs(matrix, rows, labels, divisors, max(threads // len(batches), 1), controls)
-        totals.add(runs, groups[batch], sizes[batch], n_controls, slice(0, matrix.shape[1]))
+        treated = stratum.treated[firsts[batch.start] :][: sizes[batch].sum()]
+        labels = np.repeat([CONTROL, *range(len(sizes[batch]))], [n_controls, *sizes[batch]])
+        listed = list_cells(runs, np.concatenate([stratum.controls, treated]), labels, divisors)
+        totals.add(listed, groups[batch], sizes[batch], n_controls, slice(0, runs.n_genes))
 
-    n_controls = len(stratum.controls)
-    controls = cell_runs(matrix, stratum.controls, np.full(n_controls, CONTROL), divisors, threads)
     groups, firsts, sizes = np.unique(stratum.groups, return_index=True, return_counts=True)
-    entries = matrix.indptr[stratum.treated + 1] - matrix.indptr[stratum.treated]
-    work = np.add.reduceat(entries, firsts, dtype=np.int64) + matrix.shape[1]
+    in_controls, in_treated = (runs.bounds[cells + 1] - runs.bounds[cells] for cells in stratum[:2])
+    # A group's row of results counts for as many runs as would fill it.
+    row = runs.n_genes * len(runs.values) / max(len(runs.genes), 1)
+    work, n_controls = np.add.reduceat(in_treated, firsts) + row, len(stratum.controls)
     # Each batch sweeps the controls again, so it should be several times their size.
-    worthwhile = max(_CELL_SWEEP, 6 * len(controls.genes))
-    batches = split(work, work.sum() / (threads * np.ceil(work.sum() / worthwhile / threads)))
+    worthwhile = max(_CELL_SWEEP, 6 * in_controls.sum())
+    batches = split(work, work.sum() / (threads * np.ceil((work.sum() + 1) / worthwhile / threads)))
     in_threads(sweep_batch, batches, threads)
 
 
 def _sweep_genes(
-    matrix: sparse.csr_array, divisors: np.ndarray, stratum: Stratum, totals: _Totals, threads: int
+    runs: Runs, divisors: np.ndarray, stratum: Stratum, totals: _Totals, threads: int
 ) -> None:
     """Sweep all cells over a few genes at a time, for continuous values."""
 
     def sweep_genes(genes: slice) -> None:
-        runs = entry_runs(columns, genes, labels, row_divisors)
-        totals.add(runs, groups, sizes, len(stratum.controls), genes)
+        listed = list_entries(columns, genes, labels, row_divisors)
+        totals.add(listed, groups, sizes, len(stratum.controls), genes)
 
     groups, treated, sizes = np.unique(stratum.groups, return_inverse=True, return_counts=True)
     labels = np.concatenate([np.full(len(stratum.controls), CONTROL), treated], dtype=np.int32)
     rows = np.concatenate([stratum.controls, stratum.treated])
+    matrix = csr(runs.values, runs.genes, runs.bounds, runs.n_genes)
     columns, row_divisors = transpose(matrix, rows, threads), divisors[rows]
     in_threads(sweep_genes, split(np.diff(columns.indptr) + len(groups), _ENTRY_SWEEP), threads)
 

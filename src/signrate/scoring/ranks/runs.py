@@ -1,97 +1,100 @@
-"""Group a sparse matrix's entries into runs: the genes of one cell that share one value.
+"""Hold cells as runs: the genes of one cell that share one value.
 
-A cell holds few distinct values, since they are small counts over one total. Sorting runs
-instead of entries is what makes the rank test linear in the non-zeros.
+A cell holds few distinct values, since they are small counts. Runs take a quarter of the room of a
+sparse matrix, and sorting them instead of entries makes the rank test linear in the non-zeros.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from signrate.errors import InputError
+from signrate.io.matrix import Matrix, MemoryMatrix
 from signrate.kernels import in_threads, kernel, prefetch
 from signrate.scoring.ranks.intrinsics import CAN_SIFT, LANES, sift
-from signrate.sparse import share
+from signrate.sparse import split
 
-CONTROL = -1
-
+_PIECE = 1 << 21  # Entries that are read and bucketed at a time, while they are in the cache.
+_SAMPLED_CELLS, _WORTHWHILE_LENGTH = 16, 3
 _EMPTY = np.uint64(0x7FF8_0000_DEAD_BEEF)  # The bits of no finite value and no plausible count.
 _GOLDEN_RATIO = np.uint64(0x9E37_79B9_7F4A_7C15)
 _LEAST_PEEL = 12  # Peeling stops paying when a value has under one in this many of the rest.
 
 
 class Runs(NamedTuple):
-    """Run r gives `values[r]` to the next `lengths[r]` of `genes`, in a cell of `groups[r]`."""
+    """Cell c has the runs from `bounds[c]`. Run r gives `values[r]` to `genes[slice(*spans[r])]`.
 
+    Without `spans`, each run has one gene, and these are the arrays of a CSR matrix.
+    """
+
+    bounds: np.ndarray
     values: np.ndarray
-    groups: np.ndarray
-    lengths: np.ndarray
+    spans: np.ndarray | None
     genes: np.ndarray
+    n_genes: int
+
+    @classmethod
+    def of_entries(cls, matrix: sparse.csr_array) -> "Runs":
+        """Make each entry its own run, without a copy."""
+        return cls(matrix.indptr, matrix.data, None, matrix.indices, matrix.shape[1])
 
 
-def cell_runs(
-    matrix: sparse.csr_array,
-    rows: np.ndarray,
-    groups: np.ndarray,
-    divisors: np.ndarray,
-    threads: int = 1,
-    before: Runs | None = None,
-) -> Runs:
-    """Return the runs `before`, then those of `rows` in `groups`, each over `divisors[row]`."""
-    starts, stops = matrix.indptr[rows], matrix.indptr[rows + 1]
-    bounds = np.cumsum(np.r_[len(before.genes) if before else 0, stops - starts])
-    genes = np.empty(bounds[-1], _gene_type(matrix.shape[1]))
-    bits = matrix.data.view(f"u{matrix.data.itemsize}")
-
-    def bucket(part: slice) -> tuple[np.ndarray, ...]:
-        own = genes[bounds[part.start] : bounds[part.stop]]
-        run_bits, lengths = np.empty(len(own), bits.dtype), np.empty(len(own), np.uint32)
-        per_cell = np.empty(len(rows[part]), np.int64)
-        longest = int((stops[part] - starts[part]).max(initial=1))
-        spans = (starts[part].astype(np.uint64), stops[part].astype(np.uint64))
-        count = _bucket(*spans, matrix.indices, bits, longest, run_bits, lengths, own, per_cell)
-        values = run_bits[:count].view(matrix.dtype) / np.repeat(divisors[rows[part]], per_cell)
-        return values, np.repeat(groups[part].astype(np.int32), per_cell), lengths[:count]
-
-    parts = in_threads(bucket, share(stops - starts, threads), threads)
-    if before:
-        parts, genes[: bounds[0]] = [before[:3], *parts], before.genes
-    return Runs._make([*map(np.concatenate, zip(*parts, strict=True)), genes])
+def read_runs(
+    matrix: Matrix, rows: np.ndarray, genes: np.ndarray, entries: np.ndarray, threads: int | None
+) -> tuple[Runs, np.ndarray]:
+    """Read the ascending `rows`, which hold at most `entries`, and say which cells they became."""
+    if matrix.by_gene:  # Any few cells would take a pass over the whole file.
+        values, rows = matrix.read(rows, genes, threads)
+        matrix, genes = MemoryMatrix(values, "the matrix", threads), np.arange(len(genes))
+    some = slice(None, None, len(rows) // _SAMPLED_CELLS + 1)
+    if _values_repeat(_bucketed(matrix, rows[some], genes, entries[some], 1)):
+        return _bucketed(matrix, rows, genes, entries, threads), np.arange(len(rows))
+    values, positions = matrix.read(rows, genes, threads)
+    return Runs.of_entries(values), positions
 
 
-def entry_runs(
-    matrix: sparse.csr_array, genes: slice, groups: np.ndarray, divisors: np.ndarray
-) -> Runs:
-    """Make each entry of a gene-by-cell matrix its own run, for values that seldom repeat."""
-    bounds = matrix.indptr[genes.start : genes.stop + 1]
-    size = bounds[-1] - bounds[0]
-    kinds = (np.float64, np.int32, np.uint32, _gene_type(len(bounds) - 1))
-    runs = Runs._make(np.empty(size, kind) for kind in kinds)
-    _list_entries(bounds, matrix.indices, matrix.data, groups, divisors, *runs)
-    return runs
-
-
-def _gene_type(n_genes: int) -> type[np.unsignedinteger]:
+def gene_type(n_genes: int) -> type[np.unsignedinteger]:
+    """Return the type that numbers so many genes."""
     return np.uint16 if n_genes <= 1 << 16 else np.uint32
 
 
-@kernel
-def _list_entries(
-    bounds: np.ndarray,
-    cells: np.ndarray,
-    data: np.ndarray,
-    cell_groups: np.ndarray,
-    divisors: np.ndarray,
-    values: np.ndarray,
-    groups: np.ndarray,
-    lengths: np.ndarray,
-    genes: np.ndarray,
-) -> None:
-    for gene in range(len(bounds) - 1):
-        for entry in range(np.uint64(bounds[gene]), np.uint64(bounds[gene + 1])):
-            run, cell = entry - np.uint64(bounds[0]), np.uint32(cells[entry])
-            values[run], groups[run] = data[entry] / divisors[cell], cell_groups[cell]
-            lengths[run], genes[run] = 1, gene
+def _values_repeat(sample: Runs) -> bool:
+    return len(sample.genes) >= _WORTHWHILE_LENGTH * len(sample.values)
+
+
+def _bucketed(
+    matrix: Matrix, rows: np.ndarray, genes: np.ndarray, entries: np.ndarray, threads: int | None
+) -> Runs:
+    # Pieces claim their room as they come. What a filter of genes leaves unwritten costs nothing.
+    room, used, claiming = np.empty(entries.sum(), gene_type(len(genes))), 0, threading.Lock()
+    span_type = np.uint32 if len(room) < 1 << 32 else np.uint64
+
+    def bucket(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        nonlocal used
+        piece, positions = matrix.read(rows[part], genes, 1)
+        starts, stops = (
+            piece.indptr[ends].astype(np.uint64) for ends in (positions, positions + 1)
+        )
+        size, longest = int((stops - starts).sum()), int((stops - starts).max(initial=1))
+        with claiming:
+            first, used = used, used + size
+        if first + size > len(room):
+            raise InputError("The matrix changed while it was being read. Run again.")
+        bits = piece.data.view(f"u{piece.data.itemsize}")
+        run_bits, lengths = np.empty(size, bits.dtype), np.empty(size, np.uint32)
+        per_cell, own = np.empty(len(positions), np.int64), room[first : first + size]
+        count = _bucket(
+            starts, stops, piece.indices, bits, longest, run_bits, lengths, own, per_cell
+        )
+        ends = first + np.cumsum(lengths[:count], dtype=span_type)
+        spans = np.column_stack([ends - lengths[:count], ends])
+        return per_cell, run_bits[:count].view(piece.dtype).astype(float), spans
+
+    pieces = in_threads(bucket, split(entries, _PIECE), threads)
+    per_cell, values, spans = map(np.concatenate, zip(*pieces, strict=True))
+    return Runs(np.r_[0, np.cumsum(per_cell)], values, spans, room[:used], len(genes))
 
 
 @kernel

@@ -8,11 +8,22 @@ difference from that.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from signrate.kernels import kernel, prefetch
-from signrate.scoring.ranks.runs import CONTROL, Runs
+from signrate.scoring.ranks.runs import Runs, gene_type
 
+CONTROL = -1
 _LOOK_AHEAD = 8
+
+
+class Listed(NamedTuple):
+    """Runs to sweep. Run r gives `values[r]` to `genes[slice(*spans[r])]`, in one of `groups`."""
+
+    values: np.ndarray
+    groups: np.ndarray
+    spans: np.ndarray
+    genes: np.ndarray
 
 
 class Steps(NamedTuple):
@@ -32,8 +43,28 @@ class RankSums(NamedTuple):
     ties: np.ndarray | None
 
 
+def list_cells(runs: Runs, cells: np.ndarray, groups: np.ndarray, divisors: np.ndarray) -> Listed:
+    """List the runs of `cells`, which are in `groups`, each over `divisors[cell]`."""
+    size, spans = int((runs.bounds[cells + 1] - runs.bounds[cells]).sum()), np.asarray(runs.spans)
+    fields = np.empty(size), np.empty(size, np.int32), np.empty((size, 2), spans.dtype)
+    _list_cells(runs.bounds, runs.values, spans, cells, groups, divisors, *fields)
+    return Listed(*fields, runs.genes)
+
+
+def list_entries(
+    matrix: sparse.csr_array, genes: slice, groups: np.ndarray, divisors: np.ndarray
+) -> Listed:
+    """Make each entry of a gene-by-cell matrix its own run, for values that seldom repeat."""
+    bounds = matrix.indptr[genes.start : genes.stop + 1]
+    size = bounds[-1] - bounds[0]
+    fields = np.empty(size), np.empty(size, np.int32), np.empty((size, 2), np.uint32)
+    listed = Listed(*fields, np.empty(size, gene_type(len(bounds) - 1)))
+    _list_entries(bounds, matrix.indices, matrix.data, groups, divisors, *listed)
+    return listed
+
+
 def sweep(
-    runs: Runs, sizes: np.ndarray, n_controls: int, n_genes: int, *, tie_correct: bool
+    runs: Listed, sizes: np.ndarray, n_controls: int, n_genes: int, *, tie_correct: bool
 ) -> RankSums:
     """Compare each group, of `sizes[group]` cells, with the runs of group `CONTROL`.
 
@@ -55,42 +86,72 @@ def sweep(
     return RankSums(sums >> count_bits, ties)
 
 
-def _sort_runs(runs: Runs) -> tuple[Steps, int]:
+def _sort_runs(runs: Listed) -> tuple[Steps, int]:
     """Return the steps, leaving out stored zeros, and how many of them are negative.
 
     Sorting integers is several times faster than an argsort, so each run's number is packed
     into the low bits of its value.
     """
     size = len(runs.values)
-    order, offsets = np.empty(size, np.int64), np.empty(size + 1, np.uint64)
-    _pack(runs.values.view(np.int64), runs.groups, runs.lengths, size.bit_length(), order, offsets)
+    order = np.empty(size, np.int64)
+    _pack(runs.values.view(np.int64), runs.groups, size.bit_length(), order)
     order.sort()
     order &= (1 << size.bit_length()) - 1
     bounds, groups = np.empty(size + 1, np.int64), np.empty(size, np.int32)
     fields = (bounds, groups, np.empty(size, np.uint64), np.empty(size, np.uint64))
-    count, n_negative = _fill_steps(order, runs.values, runs.groups, offsets, *fields)
+    count, n_negative = _fill_steps(order, *runs[:3], *fields)
     if count < 0:  # Some values differ only in the bits that were given up.
         order = order[np.argsort(runs.values[order], kind="stable")]
-        count, n_negative = _fill_steps(order, runs.values, runs.groups, offsets, *fields)
+        count, n_negative = _fill_steps(order, *runs[:3], *fields)
     kept = [field[: bounds[count]] for field in fields[1:]]
     return Steps._make([bounds[: count + 1], *kept, runs.genes]), n_negative
 
 
 @kernel
-def _pack(
-    bits: np.ndarray,
+def _list_cells(
+    bounds: np.ndarray,
+    raw_values: np.ndarray,
+    all_spans: np.ndarray,
+    cells: np.ndarray,
+    cell_groups: np.ndarray,
+    divisors: np.ndarray,
+    values: np.ndarray,
     groups: np.ndarray,
-    lengths: np.ndarray,
-    width: int,
-    keys: np.ndarray,
-    offsets: np.ndarray,
+    spans: np.ndarray,
 ) -> None:
+    place = 0
+    for number, cell in enumerate(cells):
+        for run in range(bounds[cell], bounds[cell + 1]):
+            values[place], groups[place] = raw_values[run] / divisors[cell], cell_groups[number]
+            spans[place, 0], spans[place, 1] = all_spans[run, 0], all_spans[run, 1]
+            place += 1
+
+
+@kernel
+def _list_entries(
+    bounds: np.ndarray,
+    cells: np.ndarray,
+    data: np.ndarray,
+    cell_groups: np.ndarray,
+    divisors: np.ndarray,
+    values: np.ndarray,
+    groups: np.ndarray,
+    spans: np.ndarray,
+    genes: np.ndarray,
+) -> None:
+    for gene in range(len(bounds) - 1):
+        for entry in range(np.uint64(bounds[gene]), np.uint64(bounds[gene + 1])):
+            run, cell = entry - np.uint64(bounds[0]), np.uint32(cells[entry])
+            values[run], groups[run] = data[entry] / divisors[cell], cell_groups[cell]
+            spans[run, 0], spans[run, 1], genes[run] = run, run + np.uint64(1), gene
+
+
+@kernel
+def _pack(bits: np.ndarray, groups: np.ndarray, width: int, keys: np.ndarray) -> None:
     """Make keys that order runs by value, then controls first, then by number."""
-    offsets[0] = offset = np.uint64(0)
     for run in range(len(keys)):
         ordered = bits[run] ^ ((bits[run] >> 63) & (2**63 - 1))  # Negative floats run backwards.
         keys[run] = ((ordered >> width) & ~1 | (groups[run] != CONTROL)) << width | run
-        offsets[run + 1] = offset = offset + lengths[run]
 
 
 @kernel
@@ -98,7 +159,7 @@ def _fill_steps(
     order: np.ndarray,
     values: np.ndarray,
     run_groups: np.ndarray,
-    offsets: np.ndarray,
+    spans: np.ndarray,
     bounds: np.ndarray,
     groups: np.ndarray,
     starts: np.ndarray,
@@ -114,8 +175,8 @@ def _fill_steps(
         if value != 0:
             bounds[n_steps], opens = placed, value != previous
             n_steps, n_negative = n_steps + opens, n_negative + (opens & (value < 0))
-            groups[placed], starts[placed] = run_groups[run], offsets[run]
-            stops[placed], placed, previous = offsets[run + np.uint64(1)], placed + 1, value
+            groups[placed], starts[placed] = run_groups[run], spans[run, 0]
+            stops[placed], placed, previous = spans[run, 1], placed + 1, value
     bounds[n_steps] = placed
     return n_steps, n_negative
 
