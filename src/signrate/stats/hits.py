@@ -147,7 +147,7 @@ def weigh_signs(
 
     def count(chunks: list[slice]) -> _Counts:
         counts = _Counts(
-            np.zeros((n_rows, _STRENGTH_STEPS), np.int32),
+            np.zeros((n_rows, _STRENGTH_STEPS), np.int32, "F"),  # Rows are counted in turn.
             np.zeros(_STRENGTH_STEPS, np.int64),
             np.zeros((2, _N_LEVELS), np.int64),
             np.zeros((2, _N_LEVELS), np.int64),

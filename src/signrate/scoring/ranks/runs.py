@@ -5,7 +5,7 @@ sparse matrix, and sorting them instead of entries makes the rank test linear in
 """
 
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -69,7 +69,7 @@ def _bucketed(
 ) -> Runs:
     # Pieces claim their room as they come. What a filter of genes leaves unwritten costs nothing.
     room, used, claiming = np.empty(entries.sum(), gene_type(len(genes))), 0, threading.Lock()
-    span_type = np.uint32 if len(room) < 1 << 32 else np.uint64
+    span_type: Any = np.uint32 if len(room) < 1 << 32 else np.uint64
 
     def bucket(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         nonlocal used
