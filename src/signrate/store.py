@@ -13,7 +13,7 @@ import pandas as pd
 from signrate.errors import InputError
 from signrate.io.h5ad import read_frame
 from signrate.io.h5ad_writer import Writer
-from signrate.io.hdf5 import open_hdf5
+from signrate.io.hdf5 import open_hdf5, open_unlocked
 from signrate.scores import ARRAYS, FACTS, FORMAT_VERSION, Assay, Decoys, Scores
 from signrate.settings import Settings
 from signrate.stats.hits import choose_test
@@ -56,7 +56,7 @@ def read_scores(path: str | Path, *, lazy: bool = False) -> Scores:
         if "signrate" not in uns:
             return _from_version_1(shared, file["X"][:])
         if lazy:
-            layers = h5py.File(path, "r", locking=False)["layers"]
+            layers = open_unlocked(path)["layers"]
         return _from_version_2(shared, uns["signrate"], layers, lazy)
 
 

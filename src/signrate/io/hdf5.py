@@ -5,6 +5,7 @@ asked where an array's chunks lie. They are then read as plain bytes, and inflat
 """
 
 import math
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -48,7 +49,7 @@ def open_hdf5(path: str | Path) -> Iterator[h5py.File]:
     import_module("hdf5plugin")  # Teaches HDF5 zstd, blosc and other compressions.
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such file.")
-    with _reading(path), _open_unlocked(path) as file:
+    with _reading(path), open_unlocked(path) as file:
         yield file
 
 
@@ -60,10 +61,14 @@ def _reading(path: str | Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be read as an HDF5 file: {error}") from error
 
 
-def _open_unlocked(path: str | Path) -> h5py.File:
+def open_unlocked(path: str | Path) -> h5py.File:
+    """Open without HDF5's buffers, which would read the whole matrix to serve a few columns."""
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_file_locking(False, ignore_when_disabled=False)
+    access.set_cache(0, 0, 0, 0.0)
+    access.set_sieve_buf_size(0)
     try:
-        # A chunk cache would read whole chunks to serve single rows.
-        return h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+        return h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, access))
     except OSError as error:
         if "locking flag" not in str(error):
             raise
