@@ -263,17 +263,52 @@ def _exceeds(found: np.ndarray, expected: np.ndarray) -> bool:
     return bool((pdtrc(found[tested] - 1, expected[tested]) < _SURPRISE).any())
 
 
+# Noise makes each branch below a coin flip. Short loops over arrays of their own are vectorised.
 @kernel
-def _step(confirmation: float, strength: float, weight: float, best: float) -> int:
-    """Return the place of a pair's level in `LEVELS`; at least 1, so that it can carry a sign."""
-    if confirmation < _LEAST_CONFIRMATION:
-        return 1
-    if confirmation < best:
-        strength = min(strength, _MOST_LEAD * weight * confirmation)
-    level = confirmation + weight * strength
-    if level < _FINE_STEPS * _FINE_STEP:
-        return int(level / _FINE_STEP)
-    return int(min(_FINE_STEPS + (level - _FINE_STEPS * _FINE_STEP) / _COARSE_STEP, _N_LEVELS - 1))
+def _propose(strengths: np.ndarray, confirmations: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return each row's strongest value, how far the others confirm it, and its replicates."""
+    n_rows = strengths.shape[1]
+    strongest, own = np.zeros(n_rows), np.zeros(n_rows)
+    total, present = np.zeros(n_rows), np.zeros(n_rows)
+    for replicate in range(len(strengths)):
+        values, scores = strengths[replicate], confirmations[replicate]
+        for row in range(len(values)):
+            value, score = np.float64(values[row]), np.float64(scores[row])
+            leader, its_score = strongest[row], own[row]
+            # Ties are settled by value, so that the order of replicates cannot matter.
+            wins_tie = (value > leader) | ((value == leader) & (abs(score) > abs(its_score)))
+            leads = (abs(value) > abs(leader)) | ((abs(value) == abs(leader)) & wins_tie)
+            strongest[row], own[row] = (value, score) if leads else (leader, its_score)
+        for row in range(len(values)):
+            score, known = np.float64(scores[row]), values[row] == values[row]
+            total[row] += score if known else 0.0
+            present[row] += known
+    for row in range(len(strongest)):
+        sign = 1.0 if strongest[row] > 0 else -1.0
+        total[row] = sign * (total[row] - own[row]) / math.sqrt(max(present[row] - 1, 1.0))
+    return strongest, total, present
+
+
+@kernel
+def _place(
+    strongest: np.ndarray, confirmations: np.ndarray, weight: float, best: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each proposal's step of strength, and the place of its level in `LEVELS`.
+
+    That place is at least 1, so that it can carry a sign.
+    """
+    grades, places = np.empty(len(strongest), np.int32), np.empty(len(strongest), np.int32)
+    fine_levels = _FINE_STEPS * _FINE_STEP
+    for row in range(len(strongest)):
+        strength, confirmation = abs(strongest[row]), abs(confirmations[row])
+        grade = np.int32(min(strength / _STRENGTH_STEP, _STRENGTH_STEPS - 1))
+        strength = grade * _STRENGTH_STEP if grade < _STRENGTH_STEPS - 1 else strength
+        lead = _MOST_LEAD * weight * confirmation if confirmation < best else np.inf
+        level = confirmation + weight * min(strength, lead)
+        coarse = min(_FINE_STEPS + (level - fine_levels) / _COARSE_STEP, _N_LEVELS - 1)
+        place = np.int32(level / _FINE_STEP if level < fine_levels else coarse)
+        grades[row], places[row] = grade, place if confirmation >= _LEAST_CONFIRMATION else 1
+    return grades, places
 
 
 @kernel
@@ -291,38 +326,23 @@ def _count_levels(
     decoys_proposed: np.ndarray,
     decoys_reached: np.ndarray,
 ) -> None:
-    n_genes, replicates, n_rows = strengths.shape
-    for gene in range(n_genes):
-        for row in range(n_rows):
-            strongest, own, total, present = 0.0, 0.0, 0.0, 0
-            for replicate in range(replicates):
-                value = float(strengths[gene, replicate, row])
-                if value == value:
-                    score = float(confirmations[gene, replicate, row])
-                    # Ties are settled by value, so that the order of replicates cannot matter.
-                    if present == 0 or (abs(value), value, abs(score)) > (
-                        abs(strongest),
-                        strongest,
-                        abs(own),
-                    ):
-                        strongest, own = value, score
-                    total, present = total + score, present + 1
-            if present < 2:
-                steps[gene, row] = UNTESTED
+    for gene in range(len(strengths)):
+        strongest, confirmation, present = _propose(strengths[gene], confirmations[gene])
+        grades, places = _place(strongest, confirmation, weight, best)
+        for row in range(len(grades)):
+            step = places[row] if confirmation[row] > 0 else 1
+            step = step if strongest[row] > 0 else -step
+            steps[gene, row] = step if present[row] >= 2 else UNTESTED
+        for row in range(len(grades)):
+            if present[row] < 2:
                 continue
-            up, strength = int(strongest > 0), abs(strongest)
-            confirmation = (2 * up - 1) * (total - own) / math.sqrt(present - 1)
-            rounded = int(min(strength / _STRENGTH_STEP, _STRENGTH_STEPS - 1))
-            if rounded < _STRENGTH_STEPS - 1:
-                strength = rounded * _STRENGTH_STEP
-            step = _step(abs(confirmation), strength, weight, best)
-            proposed[row, rounded] += 1
-            steps[gene, row] = (2 * up - 1) * (step if confirmation > 0 else 1)
+            up, confirmed = np.uint8(strongest[row] > 0), np.int64(confirmation[row] > 0)
+            grade, place = np.uint32(grades[row]), np.uint32(places[row])
+            proposed[row, grade] += 1
             if row >= n_real:
-                decoys_proposed[up, rounded] += 1
-                decoys_reached[up, step] += confirmation > 0
-            elif confirmation > 0:
-                reached[up, step] += 1
+                decoys_proposed[up, grade] += 1
+                decoys_reached[up, place] += confirmed
             else:
-                opposed[up, step] += 1
-                unconfirmed[rounded] += 1
+                reached[up, place] += confirmed
+                opposed[up, place] += 1 - confirmed
+                unconfirmed[grade] += 1 - confirmed
