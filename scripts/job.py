@@ -34,7 +34,8 @@ class _Tee:
             self._log.write(text.encode(errors="replace"))
 
     def write(self, text: str) -> int:
-        self.log(text)
+        if text.endswith("\n") or not text.startswith("\r"):  # Not a progress bar's redrawing.
+            self.log(text.lstrip("\r"))
         return sys.__stderr__.write(text)
 
     def __getattr__(self, name: str) -> Any:

@@ -14,8 +14,9 @@ with writing("Gathering the scenarios") as output:
     sources = [SCENARIOS[name].source for name in table["scenario"]]
     origins = [f"{source}, relabelled" if source else "simulated" for source in sources]
     write_table(table.round(4).assign(data=origins), output.table)
+    titles = table["title"].where(pd.isna(sources), table["title"] + " (real cells)")
     with figure(output.figure, size=SIZE, simulated=True) as canvas:
-        draw_stress_test(canvas, table)
+        draw_stress_test(canvas, table.assign(title=titles))
 
     verdict = summary(table)
     for name, scenario in SCENARIOS.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parents[1] / "src" / "signrate"
-BASE = {"errors", "kernels", "sparse", "stats", "ranc"}
+BASE = {"errors", "kernels", "progress", "sparse", "stats", "ranc"}
 PAPER = {"sources", "rehearsal", "paper", "download"}
 # These run the workflow, and so may read the catalog of sources.
 WORKFLOW = {"cli", "config", "provenance", "results", "runs"}

@@ -23,6 +23,7 @@ from llvmlite import binding, ir
 from numba.extending import intrinsic, overload
 
 from signrate.errors import InputError
+from signrate.progress import progress
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -164,12 +165,19 @@ def thread_count(threads: int | None) -> int:
 
 
 def in_threads(
-    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None
+    work: Callable[[Item], Outcome],
+    items: Iterable[Item],
+    threads: int | None,
+    task: str | None = None,
 ) -> list[Outcome]:
-    """Apply `work` to each item on a pool of threads, keeping the items' order."""
+    """Apply `work` to each item on a pool of threads, keeping the items' order.
+
+    A `task` that can take long is named, and then shows its progress.
+    """
     items = list(items)
     workers = min(thread_count(threads), len(items))
     if workers <= 1:
-        return [work(item) for item in items]
+        return [work(item) for item in (progress(task, items) if task else items)]
     with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(work, items))
+        outcomes = pool.map(work, items)
+        return list(progress(task, outcomes, total=len(items)) if task else outcomes)

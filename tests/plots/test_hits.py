@@ -117,5 +117,5 @@ def test_the_band_is_named_and_drawn_only_among_independent_perturbations():
     screen = sr.simulate_screen(perturbations=12, genes=50, control_cells=600, plates=1)
     pooled = sr.analyze(screen, perturbation="perturbation", control="control", unit="cell")
     ax = drawn(overview.plot_agreement, pooled)
-    assert [band.get_label() for band in ax.collections] == ["Worst-case band (95%)"]
+    assert [band.get_label() for band in ax.collections] == ["95% confidence interval"]
     assert not drawn(overview.plot_agreement, examples.one_perturbation()).collections

@@ -9,13 +9,13 @@ import pandas as pd
 
 from signrate.analysis import wording
 from signrate.analysis.hits import Hits
-from signrate.diagnostics.evidence import find_strong
 from signrate.diagnostics.result import Diagnostics
 from signrate.errors import InputError, nearest
 from signrate.labels import likeness
 from signrate.scores import Scores
 from signrate.settings import STRONG, Settings
 from signrate.stats.curve import ratio
+from signrate.stats.strong import find_strong
 
 if TYPE_CHECKING:
     from signrate.analysis.calibration import Calibration

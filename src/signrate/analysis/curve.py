@@ -27,10 +27,8 @@ def default_interval(scores: Scores) -> str:
 
 def curve_table(scores: Scores, settings: ConclusionSettings) -> pd.DataFrame:
     """Return ``curve.tsv``."""
-    curve, method = (
-        curve_of(scores, settings.thresholds),
-        settings.interval or default_interval(scores),
-    )
+    curve = curve_of(scores, settings.thresholds)
+    method = settings.interval or default_interval(scores)
     table = curve.to_frame(settings.confidence_level, method)
     band = simultaneous_band(curve, settings.confidence_level, method=method)
     table["simultaneous_low"], table["simultaneous_high"] = band

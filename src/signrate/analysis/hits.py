@@ -1,7 +1,7 @@
 """Call a screen's hits from its scores, and tabulate any pairs of perturbation and gene."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -9,19 +9,14 @@ import pandas as pd
 from signrate.labels import unused_name
 from signrate.scores import Layer, Scores
 from signrate.stats.curve import agreement_score, ratio
-from signrate.stats.hits import (
-    Reader,
-    SignTest,
-    choose_test,
-    sample,
-    weigh_signs,
-)
+from signrate.stats.hits import Reader, SignTest, choose_test, sample, weigh_signs
 from signrate.stats.noise import (
     judged_by_replicates,
     replicate_spread,
     weakest_replicate,
     well_variance,
 )
+from signrate.stats.strong import find_passing
 
 _LARGEST = 1e6  # Evidence is cut here, so that infinite scores can be averaged.
 _MOST_REPLICATES_TO_SIFT = 8  # Among more, a dead one does little harm.
@@ -47,7 +42,8 @@ class Hits:
         if self.test is None:
             return np.zeros(0, int), np.zeros(0, int)
         steps = self.test.decoy_steps if decoys else self.test.steps
-        return np.divmod(np.flatnonzero(self.test.passing(steps, q)), steps.shape[1])
+        found = find_passing(steps, partial(self.test.passing, q=q))
+        return found.rows.astype(int), found.genes.astype(int)
 
     def q_values(self, rows: np.ndarray | slice, genes: np.ndarray | slice) -> np.ndarray:
         """Return the q-values at these places; NaN where the screen cannot tell."""

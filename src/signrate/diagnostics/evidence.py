@@ -9,12 +9,12 @@ import numpy as np
 
 from signrate.labels import joined
 from signrate.scores import Scores
-from signrate.stats.curve import agreement_score, ratio
+from signrate.stats.curve import ratio
+from signrate.stats.strong import Strong, find_strong
 
 CHANCE = 0.001  # The share of null scores that are strong.
 FALSE_ALARM = 0.001  # What one check may spend on chance, over all that it looks at.
 _MOST_PARTNERS = 20  # Each replicate is compared with this many, so that time stays linear.
-_CHUNK = 1 << 18  # Scores scanned at a time: few enough to stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -26,22 +26,6 @@ class Outcome:
     perturbations: Sequence[int] | np.ndarray = ()
     strata: Sequence[int] | np.ndarray = ()
     ran: bool = True
-
-
-class Strong(NamedTuple):
-    """The strong scores of a perturbation-by-gene matrix, row after row."""
-
-    rows: np.ndarray
-    genes: np.ndarray
-    scores: np.ndarray
-
-    def read(self, matrix: np.ndarray) -> np.ndarray:
-        """Return what another matrix holds in the same places."""
-        return matrix[self.rows, self.genes]
-
-    def agreement(self, votes: np.ndarray) -> np.ndarray:
-        """Score each against its vote: 1 if it agrees, 0 if not, and NaN if it has none."""
-        return agreement_score(self.scores, votes)
 
 
 class Tally(NamedTuple):
@@ -109,17 +93,6 @@ class Evidence:
 
     def stratum_names(self, strata: Sequence[int] | np.ndarray) -> list[str]:
         return joined(self.scores.strata.iloc[strata])
-
-
-def find_strong(z: np.ndarray, strong: float) -> Strong:
-    """Collect the scores with ``abs(z) >= strong``."""
-    step, parts = max(_CHUNK // z.shape[1], 1), []
-    for start in range(0, len(z), step):
-        chunk = z[start : start + step].ravel()
-        places = np.flatnonzero(np.abs(chunk) >= strong).astype(np.int32)
-        rows = places // z.shape[1]
-        parts.append((rows + start, places - rows * z.shape[1], chunk[places]))
-    return Strong(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def tally(groups: np.ndarray, agreement: np.ndarray, size: int) -> Tally:

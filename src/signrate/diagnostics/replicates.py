@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from signrate.diagnostics.evidence import CHANCE, Evidence, Outcome, Strong, Tally
+from signrate.diagnostics.evidence import CHANCE, Evidence, Outcome, Tally
 from signrate.errors import listing
 from signrate.stats.curve import ratio
+from signrate.stats.strong import Strong
 
 _CAP = 20  # A perturbation weighs at most this many calls, so that one cannot decide.
 _LEAST_CALLS, _STANDARD_ERRORS = 30, 4.0

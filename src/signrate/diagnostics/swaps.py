@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from signrate.diagnostics.evidence import Evidence, Outcome, Strong
+from signrate.diagnostics.evidence import Evidence, Outcome
 from signrate.stats.noise import robust_spread
+from signrate.stats.strong import Strong
 
 _SUSPECTS = 200  # The search is over pairs of these: the rows with most to lose.
 _SIGNATURE = 100  # The strongest genes stand for a row.

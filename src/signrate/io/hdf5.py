@@ -21,7 +21,6 @@ from h5py.h5z import FILTER_DEFLATE, FILTER_SHUFFLE
 from isal import isal_zlib
 from numba import types
 from scipy import sparse
-from tqdm import tqdm
 
 from signrate.errors import InputError
 from signrate.io.matrix import (
@@ -36,6 +35,7 @@ from signrate.io.matrix import (
 )
 from signrate.kernels import in_threads, kernel, thread_count
 from signrate.labels import text_of
+from signrate.progress import progress
 from signrate.sparse import compress, split, transpose
 
 _PIECE = 1 << 21  # Entries read at a time.
@@ -228,9 +228,7 @@ class DiskMatrix:
     def blocks(self, threads: int | None) -> Iterator[Block]:
         rows, genes = np.arange(self.shape[0]), np.arange(self.shape[1])
         lines = genes if self.by_gene else rows
-        with tqdm(
-            desc=f"Checking {self._path.name}", total=len(lines), delay=3, leave=False
-        ) as bar:
+        with progress(f"Checking {self._path.name}", total=len(lines)) as bar:
             for covered, piece, wanted in self._pieces(lines, threads):
                 if self.by_gene:
                     yield rows, covered, transpose(piece, wanted, threads)

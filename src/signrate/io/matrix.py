@@ -242,10 +242,8 @@ def select(
     data, new_column, bounds = np.empty(0, np.float32), None, [np.zeros(1, np.int64)]
     for piece, rows in pieces:
         if new_column is None:
-            data, new_column = (
-                np.empty(len(indices), piece.dtype),
-                _positions(columns, piece.shape[1]),
-            )
+            data = np.empty(len(indices), piece.dtype)
+            new_column = _positions(columns, piece.shape[1])
         if not np.can_cast(piece.dtype, data.dtype):  # Its repeated entries were added up.
             data = data.astype(piece.dtype)
         used = bounds[-1][-1]

@@ -60,7 +60,7 @@ def plot_control_curve(ax: Axes, calibration: Calibration) -> None:
     if calibration.artefacts is None:
         say_empty(ax, "No control guide or well\nis in two replicates")
     else:
-        plot_curve(ax, calibration.curve, label="Estimate and worst-case 95% band", color=GREY)
+        plot_curve(ax, calibration.curve, label="Agreement and its 95% interval", color=GREY)
         ax.legend(loc="lower right")
 
 

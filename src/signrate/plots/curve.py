@@ -42,7 +42,12 @@ def _frame(ax: Axes, x: str, *, empty: bool) -> None:
     if empty:
         ax.text(0.5, 0.6, "No calls", ha="center", color=GREY, transform=ax.transAxes)
         return
-    ax.set_xscale("log")
+    count_axis(ax, x)
     ax.margins(x=0)
+
+
+def count_axis(ax: Axes, x: str) -> None:
+    """Make the x axis a logarithmic one of the curve's column `x`, with plain numbers."""
+    ax.set(xlabel=AXIS_LABELS[x], xscale="log")
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from signrate.diagnostics.result import Diagnostics, measure, names
+from signrate.errors import InputError
 from signrate.plots.curve import AGREEMENT
 from signrate.plots.style import BLUE, GREY, VERMILION, short
 
@@ -80,7 +81,7 @@ def plot_replicates(ax: Axes, diagnostics: Diagnostics) -> None:
     """Show the agreement of every ordered pair of replicates. It takes three or more."""
     table = diagnostics.replicates
     if table.empty:
-        raise ValueError("there is no matrix of pairs with only two replicates")
+        raise InputError("There is no matrix of pairs with only two replicates.")
     order = table["train"].unique()
     matrix = table.pivot(index="train", columns="validate", values="agreement")
     values = matrix.loc[order, order].to_numpy()

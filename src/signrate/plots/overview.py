@@ -110,7 +110,7 @@ def plot_agreement(ax: Axes, conclusions: Conclusions) -> None:
     if shown.empty:
         return
     if views.has_band(conclusions):
-        band = f"Worst-case band ({conclusions.settings.confidence_level:.0%})"
+        band = f"{conclusions.settings.confidence_level:.0%} confidence interval"
         limits = shown["rsp_low"], shown["rsp_high"]
         ax.fill_between(shown["discoveries"], *limits, color=BLUE, alpha=0.1, lw=0, label=band)
     calls, agreement = conclusions.headline["discoveries"], conclusions.headline["rsp"]

@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from signrate.analysis.compare import Comparison
 from signrate.analysis.orderings import Orderings
-from signrate.plots.curve import AGREEMENT, AXIS_LABELS, plot_curve
+from signrate.plots.curve import AGREEMENT, count_axis, plot_curve
 from signrate.plots.style import BLUE, GREY, PALETTE, literal
 
 ONE_PANEL, TWO_PANELS, THREE_PANELS = (6.0, 3.6), (7.2, 3.3), (10.5, 3.3)
@@ -39,7 +39,7 @@ def plot_difference(ax: Axes, table: pd.DataFrame, x: str = MEDIAN) -> None:
     ax.plot(shown["at"], middle, "o", color="black", ms=3)
     ax.axhline(0, color=GREY, lw=0.8, ls=":")
     ax.set_ylabel("Difference (percentage points)")
-    _count_axis(ax, x)
+    count_axis(ax, x)
 
 
 def plot_overlap(ax: Axes, comparison: Comparison) -> None:
@@ -78,7 +78,7 @@ def draw_comparison(figure: Figure, comparison: Comparison) -> None:
             ax.set_xlabel("Median calls per perturbation")
     sides = "" if comparison.alternative == "two-sided" else "one-sided "
     limits = f"{sides}{comparison.confidence_level:.0%}"
-    curves.set_title(f"Worst-case {limits} bands", pad=10)
+    curves.set_title(f"Agreement, {limits} intervals", pad=10)
     difference.set_title(f"First minus second, {limits} limits", pad=10)
     figure.legend(loc="outside lower center", ncols=3)
 
@@ -134,10 +134,4 @@ def plot_entropy(ax: Axes, curve: pd.DataFrame, x: str = MEDIAN, **line: Any) ->
     ax.plot(shown[x], shown["entropy"], lw=1.6, clip_on=False, **line)
     ax.set(ylabel="Entropy of reproduced signs (bits)", ylim=(0, 1))
     ax.margins(x=0)
-    _count_axis(ax, x)
-
-
-def _count_axis(ax: Axes, x: str) -> None:
-    ax.set(xlabel=AXIS_LABELS[x], xscale="log")
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    count_axis(ax, x)

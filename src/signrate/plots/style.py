@@ -12,14 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
-BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#E69F00",
-    "#CC79A7",
-    "#56B4E9",
-)
+BLUE = "#0072B2"
+VERMILION = "#D55E00"
+GREEN = "#009E73"
+ORANGE = "#E69F00"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
 GREY, PALE = "#777777", "#BBBBBB"
 UP, DOWN = VERMILION, BLUE
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)

@@ -28,7 +28,7 @@ class BulkScorer(WellScorer):
         counts = screen.matrix.dense(layout.rows.index.to_numpy(), np.arange(len(screen.var)))
         counts = counts.astype(np.float32, copy=False)
         self._check_counts(counts)
-        totals = np.nansum(counts, axis=1, dtype=float)
+        totals = counts.sum(axis=1, dtype=float)
         failed = totals <= _FAILED_DEPTH * np.median(totals)
         if failed.any():
             names = screen.obs.index[layout.rows.index[failed]].astype(str)
@@ -60,8 +60,7 @@ class BulkScorer(WellScorer):
         )
 
     def _check_counts(self, counts: np.ndarray) -> None:
-        known = counts[np.isfinite(counts)] if not np.isfinite(counts).all() else counts
-        if len(known) < len(counts) or known.size < counts.size:
+        if not np.isfinite(counts).all():
             raise InputError(
                 f"{self.screen.name} has missing or infinite counts. Every sample needs a count "
                 "for every gene; for other measurements, set `kind: profiles`."

@@ -12,6 +12,7 @@ from signrate.scoring.counts import TILE_ENTRIES, Counts
 from signrate.scoring.depth_test import nearer_zero, sum_rows
 from signrate.scoring.ranks import Runs
 from signrate.sparse import split
+from signrate.stats.noise import MAD_TO_SD
 
 _WHOLE_TRANSCRIPTOME, _DOMINANT_SHARE = 1000, 0.1
 _SAMPLED_CONTROLS, _MOST_GENES, LEAST_GENES = 2000, 300, 5
@@ -68,7 +69,7 @@ def _shifts(observed: np.ndarray, expected: np.ndarray, totals: np.ndarray) -> n
     usable &= usable.sum(axis=2, keepdims=True) >= LEAST_GENES
     ratios = np.log((observed + 1 / 6) / (expected + 1 / 6))
     typical = np.nanmedian(np.where(usable, ratios, np.nan), axis=2, keepdims=True)
-    spread = 1.4826 * np.nanmedian(np.where(usable, np.abs(ratios - typical), np.nan), axis=2)
+    spread = MAD_TO_SD * np.nanmedian(np.where(usable, np.abs(ratios - typical), np.nan), axis=2)
     distances = (ratios - typical) / np.maximum(spread, 1e-3)[..., None]
     stand_out = np.fmax(np.nanmin(distances, axis=0), -np.nanmax(distances, axis=0)) > _OUTSTANDING
     rest_observed, rest_expected = (

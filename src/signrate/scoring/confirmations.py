@@ -5,6 +5,7 @@ import pandas as pd
 from scipy import sparse
 
 from signrate.stats.curve import agreement_score
+from signrate.stats.strong import find_strong
 
 
 def claims_of_others(z: np.ndarray, strong: float) -> list[sparse.csr_array]:
@@ -20,8 +21,8 @@ def claims_of_others(z: np.ndarray, strong: float) -> list[sparse.csr_array]:
 
 
 def _strong_signs(scores: np.ndarray, strong: float) -> sparse.csr_array:
-    rows, genes = np.divmod(np.flatnonzero(np.abs(scores) >= strong), scores.shape[1])
-    return sparse.csr_array((np.sign(scores[rows, genes]), (rows, genes)), scores.shape)
+    found = find_strong(scores, strong)
+    return sparse.csr_array((np.sign(found.scores), (found.rows, found.genes)), scores.shape)
 
 
 def tally(places: pd.DataFrame, scores: np.ndarray, claims: sparse.csr_array) -> pd.DataFrame:

@@ -119,11 +119,9 @@ class GuideScorer(Scorer):
 
     def _conditions(self) -> dict[str, tuple[list[int], list[int]]]:
         """Give each condition its screened columns and its reference columns."""
-        names, samples, reference = (
-            self.screen.var.index,
-            self.settings.samples,
-            self.settings.reference,
-        )
+        names = self.screen.var.index
+        samples = self.settings.samples
+        reference = self.settings.reference
         listed = (
             [n for own in reference.values() for n in own]
             if isinstance(reference, dict)
@@ -136,9 +134,8 @@ class GuideScorer(Scorer):
             others = [column for column in range(len(names)) if column not in references]
             groups = {}
             for column in self._columns(samples, "samples") or others:
-                groups.setdefault(_CULTURE.sub("", names[column]) or names[column], []).append(
-                    column
-                )
+                condition = _CULTURE.sub("", names[column]) or names[column]
+                groups.setdefault(condition, []).append(column)
             told = "; ".join(f"{name}: {', '.join(names[own])}" for name, own in groups.items())
             self.notes.append(
                 f"Conditions were read from the columns' names ({told}). `samples` can regroup "
@@ -175,17 +172,14 @@ class GuideScorer(Scorer):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean change of each set and member, and its variance."""
         groups = self.layout.rows["replicate"].to_numpy()[guides] * count + members
-        add, changes = (
-            adder(groups, np.arange(len(guides)), (2 * count, len(guides))),
-            self.changes[guides],
-        )
+        add = adder(groups, np.arange(len(guides)), (2 * count, len(guides)))
+        changes = self.changes[guides]
         present = (add @ ~np.isnan(changes)).reshape(2, count, -1)
         present[present == 0] = np.nan
         # A target with dozens of guides is still one locus, which may drift as a whole.
         worth = np.minimum(present, self.typical)
-        return (add @ np.nan_to_num(changes)).reshape(
-            present.shape
-        ) / present, self.spread**2 / worth
+        totals = (add @ np.nan_to_num(changes)).reshape(present.shape)
+        return totals / present, self.spread**2 / worth
 
     def score(self, tile: Tile) -> ScoredTile:
         guides = np.flatnonzero(~self.layout.is_control)
@@ -196,13 +190,11 @@ class GuideScorer(Scorer):
         places = rows.drop_duplicates()
         own = z[places["replicate"], places["perturbation"]]
         by_target = adder(target, np.arange(len(guides)), (self.shape[1], len(guides)))
-        with np.errstate(invalid="ignore"):
-            error = np.sqrt(np.nansum(variance, axis=0)) / (~np.isnan(variance)).sum(axis=0)
         return ScoredTile(
             z,
             tally_rows(places, own, places["perturbation"].to_numpy(), claims_of_others(z, STRONG)),
             effect=effect.astype(np.float32),
-            error=error.astype(np.float32),
+            error=self.error_of_mean(variance).astype(np.float32),
             guides_up=(by_target @ (changes > 0)).astype(np.uint16),
             guides_down=(by_target @ (changes <= 0)).astype(np.uint16),
         )

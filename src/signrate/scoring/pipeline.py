@@ -8,11 +8,12 @@ from typing import Any
 import h5py
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from signrate.errors import InputError, nearest
 from signrate.io.h5ad_writer import writing
+from signrate.io.hdf5 import open_unlocked
 from signrate.io.screen import Screen
+from signrate.progress import progress
 from signrate.scores import SINGLE_LAYERS, Scores
 from signrate.scoring.bulk import BulkScorer
 from signrate.scoring.cells import CellScorer
@@ -89,8 +90,8 @@ def join_parts(scorer: Scorer, paths: Sequence[str | Path], path: str | Path) ->
 
     def read() -> Iterator[tuple[Tile, ScoredTile]]:
         tiles = scorer.tiles(len(paths))
-        for part, own in enumerate(paths):
-            with h5py.File(own, "r", locking=False) as file:
+        for part, own in enumerate(progress("Joining", paths)):
+            with open_unlocked(own) as file:
                 for number, tile in enumerate(tiles[part :: len(paths)]):
                     fields = {name: values[()] for name, values in file[str(number)].items()}
                     confirmations = pd.DataFrame(fields.pop("confirmations"))
@@ -100,9 +101,7 @@ def join_parts(scorer: Scorer, paths: Sequence[str | Path], path: str | Path) ->
 
 
 def _scored(scorer: Scorer, tiles: list[Tile]) -> Iterator[tuple[Tile, ScoredTile]]:
-    for tile in tqdm(
-        tiles, "Scoring", unit="tile", delay=2, leave=False, disable=len(tiles) < 2 or None
-    ):
+    for tile in progress("Scoring", tiles):
         yield tile, scorer.score(tile)
 
 

@@ -79,10 +79,8 @@ class ProfileScorer(WellScorer):
 
     def contrast(self, wells: np.ndarray, groups: np.ndarray, count: int) -> Contrast:
         values = self._centred[wells] / self._spread
-        known, members = (
-            ~np.isnan(values),
-            adder(groups, np.arange(len(wells)), (count, len(wells))),
-        )
+        known = ~np.isnan(values)
+        members = adder(groups, np.arange(len(wells)), (count, len(wells)))
         controls = np.bincount(
             self.stratum[self.layout.is_control], minlength=len(self.layout.strata)
         )

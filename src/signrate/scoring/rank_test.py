@@ -9,6 +9,7 @@ import numpy as np
 from signrate.design.layout import lay_out
 from signrate.errors import InputError
 from signrate.io import open_screen
+from signrate.progress import progress
 from signrate.scoring.counts import Counts
 from signrate.settings import Settings, several
 
@@ -86,7 +87,7 @@ def rank_test(
     keys, examples, sizes = np.unique(keys, return_index=True, return_counts=True)
 
     z = np.zeros(shape)
-    for tile in tiles:
+    for tile in progress("Ranking", tiles):
         if len(tiles) == 1:
             counts.rank(counts.load(tile, threads), z, threads)
         else:

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from signrate.design.genes import choose_genes
 from signrate.design.strata import ROWS_OF_A_PLATE
@@ -16,8 +15,8 @@ from signrate.scoring import guards
 from signrate.scoring.confirmations import claims_of_others, tally_rows
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
 from signrate.settings import STRONG
-from signrate.sparse import split
-from signrate.stats.noise import robust_spread
+from signrate.sparse import adder
+from signrate.stats.noise import MAD_TO_SD, robust_spread
 
 _SCORES_PER_TILE, _SCORES_TO_CHECK = 1 << 25, 1 << 21
 _CONTROLS_TO_CENTRE = 8
@@ -62,8 +61,8 @@ class ReadyMadeScorer(Scorer):
                 "Each replicate was scored on its own, with its own controls.",
                 "Where there is no effect, a score is as likely up as down.",
             ],
-            advice="The worst-case band takes all perturbations to be related until `blocks` names "
-            "the columns that tell independent ones apart."
+            advice="The confidence interval takes all perturbations to be related until `blocks` "
+            "names the columns that tell independent ones apart."
             if lumped and self.shape[1] > 1
             else None,
             strong=STRONG if screen.score_name == "z" else _strong_cut(used),
@@ -84,26 +83,21 @@ class ReadyMadeScorer(Scorer):
     def _mean(self, values: np.ndarray, rows: pd.DataFrame, groups: np.ndarray) -> np.ndarray:
         """Average the rows of each replicate and group. Precision is kept, so 3.29 stays 3.29."""
         shape = (self.shape[0], len(groups), values.shape[1])
-        keys = rows["replicate"].to_numpy() * shape[1] + np.searchsorted(
-            groups, rows["perturbation"]
-        )
+        places = np.searchsorted(groups, rows["perturbation"])
+        keys = rows["replicate"].to_numpy() * shape[1] + places
         if len(np.unique(keys)) == len(keys):
             means = np.full((shape[0] * shape[1], shape[2]), np.nan, values.dtype)
             means[keys] = values
             return means.reshape(shape)
-        entries = (np.ones(len(keys), values.dtype), (keys, np.arange(len(keys))))
-        adder, known = (
-            sparse.csr_array(entries, (shape[0] * shape[1], len(keys))),
-            ~np.isnan(values),
-        )
+        add = adder(keys, np.arange(len(keys)), (shape[0] * shape[1], len(keys)))
+        known = ~np.isnan(values)
         with np.errstate(invalid="ignore"):
-            return (adder @ np.where(known, values, 0) / (adder @ known)).reshape(shape)
+            return (add @ np.where(known, values, 0) / (add @ known)).reshape(shape)
 
     def tiles(self, at_least: int = 1) -> list[Tile]:
         treated = self.layout.rows["perturbation"][~self.layout.is_control]
         work = np.maximum(np.bincount(treated), self.shape[0]) * self.shape[2]
-        batches = split(work, min(_SCORES_PER_TILE, work.sum() / at_least))
-        return [Tile(np.arange(self.shape[1])[rows], slice(0, self.shape[2])) for rows in batches]
+        return self.tiles_of_perturbations(work, _SCORES_PER_TILE, at_least)
 
     def fingerprint(self) -> np.ndarray:
         matrix = self.screen.matrix
@@ -122,16 +116,9 @@ class ReadyMadeScorer(Scorer):
             evidence = self._mean(centred.astype(np.float32), rows, tile.perturbations)
         if self.screen.effects is not None:
             effect = self._mean(self._read(self.screen.effects, rows), rows, tile.perturbations)
-            error = self._error(effect, z)
+            with np.errstate(invalid="ignore", divide="ignore"):
+                error = self.error_of_mean((effect / z) ** 2)  # An effect over its z is its error.
         return ScoredTile(z, confirmations, evidence=evidence, effect=effect, error=error)
-
-    def _error(self, effect: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """An effect over its z is its standard error."""
-        used = self.training + self.validating
-        with np.errstate(invalid="ignore", divide="ignore"):
-            variances = (effect[used] / z[used]) ** 2
-            known = np.isfinite(variances)
-            return np.sqrt(np.where(known, variances, 0).sum(axis=0)) / known.sum(axis=0)
 
     @cached_property
     def _centres(self) -> np.ndarray | None:
@@ -146,7 +133,7 @@ class ReadyMadeScorer(Scorer):
                     centres[stratum] = self._median(controls)
                 elif plates and len(own) >= ROWS_OF_A_PLATE:
                     centres[stratum] = self._median(own)
-                    spread = 1.4826 * self._median(own, about=centres[stratum])
+                    spread = MAD_TO_SD * self._median(own, about=centres[stratum])
                     errors[stratum] = 1.25 * spread / np.sqrt(len(own))
             if errors:
                 # What all plates share may be real. So may a slight offset, which a plate's own

@@ -20,6 +20,7 @@ from signrate.io.screen import Screen
 from signrate.labels import as_labels, joined, unlabelled_notes
 from signrate.scores import Assay, Decoys, Scores
 from signrate.settings import Settings, several
+from signrate.sparse import split
 from signrate.stats.hits import choose_test
 
 MOST_SCORES = 4_000_000_000  # Ten times a genome-wide screen in three replicates.
@@ -108,6 +109,18 @@ class Scorer(ABC):
     def tiles(self, at_least: int = 1) -> list[Tile]:
         """Cut the work into pieces that fit in memory."""
         return [Tile(np.arange(self.shape[1]), slice(0, self.shape[2]))]
+
+    def tiles_of_perturbations(self, work: np.ndarray, most: int, at_least: int) -> list[Tile]:
+        """Cut the perturbations, with all genes, into tiles of up to `most` of their `work`."""
+        batches = split(work, min(most, work.sum() / at_least))
+        return [Tile(np.arange(self.shape[1])[rows], slice(0, self.shape[2])) for rows in batches]
+
+    def error_of_mean(self, variances: np.ndarray) -> np.ndarray:
+        """Return the standard error of the used replicates' mean effect, from their `variances`."""
+        used = variances[self.training + self.validating]
+        known = np.isfinite(used)
+        with np.errstate(invalid="ignore"):
+            return np.sqrt(np.where(known, used, 0).sum(axis=0)) / known.sum(axis=0, dtype="f4")
 
     def decoy_evidence(self) -> np.ndarray:
         """Score each decoy as a perturbation: ``[replicate, decoy, gene]``."""

@@ -15,7 +15,6 @@ from signrate.scoring import guards
 from signrate.scoring.confirmations import claims_of_others, tally_rows
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
 from signrate.settings import STRONG
-from signrate.sparse import split
 
 _VALUES_PER_TILE = 1 << 23
 _FEATURES_IN_KEY = 32
@@ -88,8 +87,7 @@ class WellScorer(Scorer):
 
     def tiles(self, at_least: int = 1) -> list[Tile]:
         work = np.full(self.shape[1], self.shape[0] * self.shape[2])
-        batches = split(work, min(_VALUES_PER_TILE, work.sum() / at_least))
-        return [Tile(np.arange(self.shape[1])[rows], slice(0, self.shape[2])) for rows in batches]
+        return self.tiles_of_perturbations(work, _VALUES_PER_TILE, at_least)
 
     def fingerprint(self) -> np.ndarray:
         matrix = self.screen.matrix
@@ -105,11 +103,7 @@ class WellScorer(Scorer):
         wells = np.flatnonzero(self.layout.rows["perturbation"].isin(tile.perturbations))
         rows = self.layout.rows.iloc[wells]
         found = self.by_replicate(wells, tile.rows_of(rows), len(tile.perturbations))
-        z, variance = found.z, found.variance[self.training + self.validating]
-        with np.errstate(invalid="ignore"):
-            error = np.sqrt(np.nansum(variance, axis=0)) / (~np.isnan(variance)).sum(
-                axis=0, dtype="f4"
-            )
+        z, error = found.z, self.error_of_mean(found.variance)
         return ScoredTile(z, self._confirmations(tile, wells, z), effect=found.effect, error=error)
 
     def _confirmations(self, tile: Tile, wells: np.ndarray, z: np.ndarray) -> pd.DataFrame:

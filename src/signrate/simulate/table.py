@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from signrate.errors import InputError
 from signrate.ranc.adjust import reject
 from signrate.ranc.local import kde_local_fdr, local_fdr
 
@@ -42,7 +43,7 @@ def simulate_table(
         and ``truth``, which is True where the effect is real.
     """
     if not 0 <= enriched <= 1:
-        raise ValueError(f"enriched must lie in [0, 1], not {enriched}")
+        raise InputError(f"enriched must lie in [0, 1], not {enriched}")
     rng = np.random.default_rng(seed)
     roles = np.repeat(["tested", "control", "second_control"], [tests, controls, second_controls])
     truth = np.arange(len(roles)) < round(enriched * tests)
@@ -97,7 +98,7 @@ def local_fdr_study(
     from scipy.stats import t
 
     if runs < 1:
-        raise ValueError(f"runs must be at least 1, not {runs}")
+        raise InputError(f"runs must be at least 1, not {runs}")
     width = 0.025
     grid = np.arange(-6 + width / 2, 3, width)  # Midpoints, which avoid the jump at zero.
     null = _NULL_PROPORTION * t.pdf(grid, _NULL_DEGREES_OF_FREEDOM)

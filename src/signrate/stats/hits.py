@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from scipy.special import ndtr, pdtrc
 
 from signrate.kernels import in_threads, kernel
+from signrate.progress import progress
 from signrate.stats.confirmation import (
     confirm_by_model,
     confirm_by_rank,
@@ -86,7 +87,7 @@ class SignTest:
 
     def passing(self, steps: np.ndarray, q: float) -> np.ndarray:
         """Say which of `steps` have a q-value of at most `q`."""
-        down, up = (self.q_by_step > q).sum(axis=1)
+        down, up = (self.q_by_step > q).sum(axis=1).tolist()  # NumPy's own would widen `steps`.
         return (steps >= up) | ((steps <= -down) & (steps != UNTESTED))
 
 
@@ -163,11 +164,13 @@ def weigh_signs(
             found = np.empty((len(by_gene), n_rows), np.int16)
             _count_levels(by_gene, confirmations, n_real, weight, best, found, *counts)
             steps[:, genes] = found.T
+            bar.update()
         return counts
 
     chunks = gene_chunks(shape)
     shares = [chunks[start::4] for start in range(min(len(chunks), 4))]
-    counts = _Counts._make(map(sum, zip(*in_threads(count, shares, threads), strict=True)))
+    with progress("Calling hits", total=len(chunks)) as bar:
+        counts = _Counts._make(map(sum, zip(*in_threads(count, shares, threads), strict=True)))
     chance = _chance_of_confirming(weight, best)
     if ranked and present[:n_real].max() == 2:  # One replicate's ranks allow only some chances.
         chance = np.floor(chance * len(table) + 1e-3) / len(table)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+MAD_TO_SD = 1.4826  # From a normal law's median absolute deviation to its standard deviation.
 _GENES_PER_STEP, _MOST_STEPS = 200, 30
 _MOST_PRIOR_DEGREES = 20.0
 _GENES_FOR_A_ROW = 20
@@ -16,7 +17,7 @@ def robust_spread(values: np.ndarray) -> np.ndarray:
     """Estimate each column's standard deviation from its median absolute deviation."""
     if not len(values):
         return np.full(values.shape[1:], np.nan)
-    return 1.4826 * np.median(np.abs(values - np.median(values, axis=0)), axis=0)
+    return MAD_TO_SD * np.median(np.abs(values - np.median(values, axis=0)), axis=0)
 
 
 def replicate_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

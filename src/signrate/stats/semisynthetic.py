@@ -134,7 +134,7 @@ def coverage_study(
             train, validation, truth.row_blocks, truth.thresholds, averaged=False, threads=1
         ).block_agreements
 
-    agreements = np.stack(in_threads(validate, streams, threads))
+    agreements = np.stack(in_threads(validate, streams, threads, "Drawing replicates"))
     found = truth.block_discoveries
     return CoverageStudy(
         thresholds=truth.thresholds,
