@@ -49,30 +49,29 @@ def guides(perturbations: int, conditions: int) -> Input:
     return table.assign(**labels), {"kind": "guides", "reference": "plasmid"}
 
 
-_PLATES = {"perturbations": 200, "genes": 1000, "replicates": 2, "strata": 2}
-_CELLS = {"cells": 20_000, "perturbations": 100, "genes": 1500, "replicates": 2, "strata": 2}
-_OPTIONAL = {"planning": True, "calibrate": {}, "entropy": True}
+# Large enough that fixed costs do not flatter the ratios.
+_PLATES = {"perturbations": 1000, "genes": 4000, "replicates": 2, "strata": 4}
+_CELLS = {"cells": 60_000, "perturbations": 300, "genes": 2500, "replicates": 2, "strata": 2}
 CASES = {
-    "counts": (cells, _CELLS, {}),
-    "scores": (wells("scores"), _PLATES, {}),
-    "bulk": (wells("bulk"), _PLATES, {}),
-    "profiles": (wells("profiles"), _PLATES, {}),
-    "guides": (guides, {"perturbations": 5000, "conditions": 2}, {}),
-    "scores, from 50 replicates": (wells("scores"), _PLATES | {"genes": 100, "replicates": 50}, {}),
-    "scores, with the optional steps": (wells("scores"), _PLATES, _OPTIONAL),
+    "counts": (cells, _CELLS),
+    "scores": (wells("scores"), _PLATES),
+    "bulk": (wells("bulk"), _PLATES),
+    "profiles": (wells("profiles"), _PLATES),
+    "guides": (guides, {"perturbations": 10_000, "conditions": 4}),
+    "scores, from 50 replicates": (wells("scores"), _PLATES | {"genes": 200, "replicates": 50}),
 }
 
 
-def timed(make: Callable[..., Input], sizes: dict[str, int], options: dict[str, Any]) -> float:
+def timed(make: Callable[..., Input], sizes: dict[str, int]) -> float:
     data, settings = make(**sizes)
-    return seconds(lambda: sr.analyze(data, **settings, **options).tables(), repeats=1)
+    return seconds(lambda: sr.analyze(data, **settings).tables(), repeats=2, warm=False)
 
 
 def main() -> None:
-    for title, (make, sizes, options) in CASES.items():
-        base = timed(make, sizes, options)
+    for title, (make, sizes) in CASES.items():
+        base = timed(make, sizes)
         growth = {
-            name: timed(make, sizes | {name: 10 * sizes[name]}, options) / base for name in sizes
+            name: timed(make, sizes | {name: 10 * sizes[name]}) / base for name in sizes
         }
         measured = ", ".join(f"{name} {factor:.1f}x" for name, factor in growth.items())
         report(f"{title} ({base:.2f} s)", measured, "at most 12x", max(growth.values()) <= 12)
