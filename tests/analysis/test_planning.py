@@ -105,7 +105,7 @@ def test_nothing_is_promised_of_a_screen_without_effects():
 def test_a_design_without_q_values_says_so():
     z = np.random.default_rng(0).normal(size=(2, 1, 50))
     planning = analyze(as_scores(z), kind="scores", perturbation="drug", planning=True).planning
-    assert planning.table.empty and planning.summary()[0].startswith("Cannot foretell")
+    assert planning.table.empty and planning.summary()[0].startswith("Cannot predict")
 
 
 def test_drawn_means_follow_the_normal_posterior():

@@ -117,7 +117,7 @@ class Calibration:
         active = self.activity["active"]
         rule = f"level {self.level:g} ({self.method})"
         if self.method == "bh":
-            rule = f"a false discovery rate of {self.level:g}"
+            rule = f"a false discovery rate of {100 * self.level:g}%"
         if not self.rejection_possible:
             return (
                 f"Cannot tell which perturbations are active: at {rule}, there are too few "
@@ -125,8 +125,8 @@ class Calibration:
             )
         unknown = f" Cannot tell for {active.isna().sum():,}." if active.isna().any() else ""
         return (
-            f"Active: {active.sum():,} of {counted(len(active), 'perturbation')}, at {rule}."
-            f"{unknown}"
+            f"Judged each as a whole, {active.sum():,} of {counted(len(active), 'perturbation')} "
+            f"{'is' if active.sum() == 1 else 'are'} active, at {rule}.{unknown}"
         )
 
     def _limits(self) -> list[str]:

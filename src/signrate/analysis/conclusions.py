@@ -192,27 +192,40 @@ class Conclusions:
         return tables
 
     def summary(self) -> list[str]:
-        """Say what was found in a few sentences, the hits first."""
-        scores, level = self.scores, self.settings.confidence_level
+        """Give the verdict: the hits, the agreement, what needs a look, and the optional steps."""
+        scores, ranking, q = self.scores, self.ranking, self.settings.q
         if self.obstacle:
-            found = [f"Cannot tell which hits are real. {self.obstacle}"]
+            lead, limits = [f"Cannot tell which hits are real. {self.obstacle}"], []
         else:
-            found = wording.about_hits(self.calls, self.settings.q, self.ranking, self.decoys)
-        steps = [step.summary()[0] for step in (self.calibration, self.planning) if step]
-        findings = [finding.text for finding in self.diagnostics.findings]
-        return [
-            found[0],
-            wording.about_agreement(scores, self.headline, level),
-            *found[1:],
-            *filter(None, [scores.assay.caveat, scores.assay.advice]),
-            *steps,
-            *scores.warnings,
-            *findings,
+            lead = [wording.about_hits(scores, q, ranking)]
+            if not self.n_hits:
+                lead.append(wording.after_no_hits(self.calls, q, ranking["best_q"].min()))
+            limits = [
+                wording.about_controls(self.calls, ranking, self.decoys),
+                *wording.about_omissions(scores, self.set_aside, ranking),
+            ]
+        sentences = [
+            *lead,
+            wording.about_agreement(scores, self.headline, self.settings.confidence_level),
+            scores.assay.caveat,
+            *limits,
+            *self.problems,
+            scores.assay.advice,
         ]
+        if self.calibration:
+            sentences.append(wording.about_activity(self.calibration, ranking))
+        if self.planning:
+            sentences.append(self.planning.summary()[0])
+        return [sentence for sentence in sentences if sentence]
+
+    @property
+    def problems(self) -> list[str]:
+        """The part of `summary` that says what looks amiss in the input or the results."""
+        return [*self.scores.warnings, *(finding.text for finding in self.diagnostics.findings)]
 
     def assumptions(self) -> list[str]:
         """List what the q-values and the band take for granted."""
-        return wording.assumptions(self.scores)
+        return wording.assumptions(self.calls, self.settings.q)
 
     def methods(self) -> str:
         """Describe the analysis for a paper's methods section."""

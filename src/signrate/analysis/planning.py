@@ -64,11 +64,11 @@ class Planning:
     def summary(self) -> list[str]:
         """Say what doubling each thing would bring, the best buy first."""
         if self.table.empty:
-            return ["Cannot foretell the next screen's hits, as this design gives no q-values."]
+            return ["Cannot predict the next screen's hits, as this design gives no q-values."]
         now = self.table.loc[self.table["factor"] == 1, "hits"].iloc[0]
         if not self.fits:
             return [
-                f"Cannot foretell the next screen's hits: simulations of this one do not give its "
+                f"Cannot predict the next screen's hits: simulations of this one do not give its "
                 f"{counted(now, 'hit')}, so its noise is of a kind that they leave out. The ranges "
                 "in the table are wide for that reason."
             ]
@@ -80,24 +80,24 @@ class Planning:
             ["clear", "worth"], ascending=False
         )
         forecasts = [self._forecast(change, doubled.loc[change]) for change in order.index]
-        present = f"{now:,} now at q ≤ {self.q:g}"
         if clear.any():
-            first = f"Best buy for the next screen: twice {forecasts.pop(0)}, against {present}."
+            first = f"Best buy for the next screen: twice {forecasts.pop(0)}, against {now:,} now."
         else:
             first = (
                 f"A screen of twice the size is not expected to give many more hits than the "
-                f"{present}. Stronger perturbations or less noise would matter more."
+                f"present {now:,}. Stronger perturbations or less noise would matter more."
             )
         return [
             first,
             *(f"Twice {forecast}." for forecast in forecasts),
-            "These are forecasts from simulations of this screen's effects and noise. They are "
-            "ranked by hits gained for the share of material or reads added, not by your prices.",
+            f"These forecasts, at q ≤ {self.q:g}, come from simulations of this screen's effects "
+            "and noise. They are ranked by hits gained for the share of material or reads added, "
+            "not by your prices.",
         ]
 
     def _forecast(self, change: str, row: pd.Series) -> str:
         cost = self.costs[change]
-        size = f", which makes the screen {cost:.0%} larger," if cost < 1 else ""
+        size = f" (a screen {cost:.0%} larger)" if cost < 1 else ""
         return (
             f"the {self.nouns[change]}{size} should give about {counted(row['hits'], 'hit')} "
             f"({row['hits_low']:,.0f} to {row['hits_high']:,.0f})"

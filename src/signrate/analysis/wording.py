@@ -1,5 +1,8 @@
 """Put an analysis into words that do not outrun its evidence."""
 
+import math
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
@@ -7,10 +10,15 @@ from signrate import __version__
 from signrate.analysis.curve import default_interval
 from signrate.analysis.hits import Hits
 from signrate.errors import counted, listing
+from signrate.labels import joined
 from signrate.scores import Scores
 from signrate.settings import Settings
 
-_LEAST_CALLS = 10
+if TYPE_CHECKING:
+    from signrate.analysis.calibration import Calibration
+
+_LEAST_CALLS, _MOST_NAMED = 10, 3
+_LOOSER_Q = (0.05, 0.1, 0.2)
 _TESTS = {
     "model": "by that test's p-values",
     "ranks": "by ranks among negative controls (Gao and Zhao 2023), namely the control units and "
@@ -19,59 +27,47 @@ _TESTS = {
 }
 
 
-def about_hits(calls: Hits, q: float, ranking: pd.DataFrame, decoys: pd.DataFrame) -> list[str]:
-    """Say how many hits there are, then what qualifies that."""
-    scores, assay, found = calls.scores, calls.scores.assay, int(ranking["hits"].sum())
-    if found:
-        active = ranking[ranking["hits"] > 0]
-        where = f" in {len(active):,} of {counted(len(ranking), 'perturbation')}"
-        sentences = [
-            f"{counted(found, 'hit')} at q ≤ {q:g}{where if min(scores.z.shape[1:]) > 1 else ''} "
-            f"({active['up'].sum():,} up, {active['down'].sum():,} down). Each has the support of "
-            f"more than one {assay.replicate}, and at most {100 * q:g}% are expected to have the "
-            "wrong sign."
-        ]
-    else:
-        best = ranking["best_q"].min()
-        closest = f" The smallest q-value is {best:.2g}." if best < 1 else ""
-        sentences = [f"No hits at q ≤ {q:g}.{closest} That does not show that nothing changed."]
-        if best < 1 and calls.test and calls.test.allowance > q:
-            sentences.append(
-                "With noise judged from the screen itself, a few strong results cannot be told "
-                f"from luck: it takes {np.ceil(calls.test.allowance / q):.0f} hits to name any at "
-                "this q."
+def about_hits(scores: Scores, q: float, ranking: pd.DataFrame) -> str:
+    """Say how many hits there are."""
+    found = ranking["hits"].sum()
+    if not found:
+        return f"No hits at q ≤ {q:g}. That does not show that nothing changed."
+    where = f" in {(ranking['hits'] > 0).sum():,} of {counted(len(ranking), 'perturbation')}"
+    return (
+        f"{counted(found, 'hit')} at q ≤ {q:g}{where if min(scores.z.shape[1:]) > 1 else ''} "
+        f"({ranking['up'].sum():,} up, {ranking['down'].sum():,} down). At most {100 * q:g}% are "
+        "expected to be wrong."
+    )
+
+
+def after_no_hits(calls: Hits, q: float, best: float) -> str:
+    """Say how near the `best` q-value came, and what to try."""
+    more = f"more {calls.scores.assay.replicate.removesuffix(' set')}s"
+    last_resort = f"Check that the treatments worked; weak effects take {more}."
+    if not best < 1:
+        return last_resort
+    closest, needed = len(calls.positions(best)[0]), _fewest_hits(calls, q)
+    near = f"The smallest q-value is {best:.2g}"
+    if closest < needed:
+        near += f", for {counted(closest, 'change')}; this design takes {needed} to rule out luck"
+    for looser in _LOOSER_Q:
+        if leads := len(calls.positions(looser)[0]):
+            return (
+                f"{near}. Set `q: {looser:g}` to get {counted(leads, 'lead')} to test, or repeat "
+                f"the screen with {more}."
             )
-    if aside := sorted(set(scores.used) - set(calls.replicates)):
-        sentences.append(
-            f"The hits leave out {listing(np.take(scores.replicates, aside))}, which shows little "
-            f"of what the other {assay.replicate}s agree on."
-        )
-    if len(decoys) and found:
-        sentences.append(
-            f"Treated as perturbations, {counted(len(decoys), 'control')} got "
-            f"{counted(decoys['hits'].sum(), 'hit')}."
-        )
-    if calls.test is not None and calls.test.repeats.any():
-        ways = " and ".join(np.compress(calls.test.repeats, ["downward", "upward"]))
-        sentences.append(
-            f"The controls' own {ways} changes repeat between {assay.replicate}s, as plate "
-            f"positions or guides can, so {ways} q-values were raised to match."
-        )
-    if untested := int(ranking["best_q"].isna().sum()):
-        sentences.append(
-            f"Cannot tell for {counted(untested, 'perturbation')}, measured in only one "
-            f"{assay.replicate}: "
-            f"{listing(ranking.loc[ranking['best_q'].isna(), 'perturbation'], 3)}."
-        )
-    return sentences
+    return f"{near}. {last_resort}"
+
+
+def _fewest_hits(calls: Hits, q: float) -> int:
+    return math.ceil(calls.test.allowance / q) if calls.test else 0
 
 
 def about_agreement(scores: Scores, row: pd.Series, confidence_level: float) -> str:
     """Give the one figure for agreement. It is graded only as far as its band bears that out."""
-    assay = scores.assay
-    cut = f"|{assay.score}| ≥ {assay.strong:g}"
-    source, checker = _named(scores, scores.training), _named(scores, scores.validating)
+    source, checker = (name_replicates(scores, own) for own in (scores.training, scores.validating))
     if not row["discoveries"]:
+        cut = f"|{scores.assay.score}| ≥ {scores.assay.strong:g}"
         return f"Agreement cannot be measured: no score in {source} reaches {cut}."
     low, high = row["rsp_low"], row["rsp_high"]
     if row["discoveries"] < _LEAST_CALLS:
@@ -83,29 +79,94 @@ def about_agreement(scores: Scores, row: pd.Series, confidence_level: float) -> 
     else:
         grade = "Agreement"
     if len(scores.names) == 1:
-        band = "One perturbation gives no worst-case band."
+        interval = "one perturbation gives no confidence interval"
     elif scores.n_blocks == 1:
-        band = "There is no worst-case band, as the perturbations are not known to be independent."
+        interval = "no confidence interval, as the perturbations may not be independent"
     else:
-        band = f"The worst-case {confidence_level:.0%} band is {low:.0%} to {high:.0%}."
+        interval = f"{confidence_level:.0%} confidence interval {low:.0%} to {high:.0%}"
     return (
         f"{grade}: {row['rsp']:.1%} of the {counted(row['discoveries'], 'strong call')} in "
-        f"{source} ({cut}) keep their sign in {checker}, where chance gives 50%. {band}"
+        f"{source} go the same way in {checker} (chance gives 50%; {interval})."
     )
 
 
-def _named(scores: Scores, replicates: list[int]) -> str:
+def name_replicates(scores: Scores, numbers: list[int]) -> str:
     """Name some replicates, with the noun before a name such as "1", which says little alone."""
-    names, noun = np.take(scores.replicates, replicates), scores.assay.replicate
-    if len(names) > 3:
-        return f"{len(names)} {noun}s together"
-    bare = all(name.isdigit() or len(name) == 1 for name in names)
-    return f"{noun} {' + '.join(names)}" if bare else " + ".join(names)
+    names, noun = [scores.replicates[number] for number in numbers], scores.assay.replicate
+    if len(names) > _MOST_NAMED:
+        return f"{len(names)} {noun}s combined"
+    if noun.endswith(" set"):
+        names = [name.removeprefix("set") for name in names]
+    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    if all(name.isdigit() or len(name) == 1 for name in names):
+        return f"{noun}{'s' if len(names) > 1 else ''} {listed}"
+    return listed
 
 
-def assumptions(scores: Scores) -> list[str]:
+def about_controls(calls: Hits, ranking: pd.DataFrame, decoys: pd.DataFrame) -> str:
+    """Say what the controls showed when tested as perturbations; nothing if there is no news."""
+    sentences, found = [], ranking["hits"].sum()
+    if calls.test is not None and calls.test.repeats.any():
+        ways = " and ".join(np.compress(calls.test.repeats, ["downward", "upward"]))
+        which = "all" if calls.test.repeats.all() else ways
+        sentences.append(
+            f"The controls' own {ways} changes repeat between {calls.scores.assay.replicate}s, so "
+            f"{which} hits had to clear a higher bar."
+        )
+    if len(decoys) and found:
+        false, got = decoys["hits"].sum(), "no hits"
+        if false:
+            got = (
+                f"{counted(false, 'hit')}: {average(false / len(decoys))} each, against "
+                f"{average(found / len(ranking))} per perturbation"
+            )
+        opening = "With that bar" if sentences else "As a check"
+        sentences.append(
+            f"{opening}, {counted(len(decoys), 'control')} tested like perturbations got {got}."
+        )
+    return " ".join(sentences)
+
+
+def average(hits: float) -> str:
+    """Round a mean number of hits.
+
+    >>> average(0.222), average(9.97), average(1189.7)
+    ('0.22', '10', '1,190')
+    """
+    return f"{hits:.2g}" if hits < 10 else f"{hits:,.0f}"
+
+
+def about_omissions(scores: Scores, set_aside: list[str], ranking: pd.DataFrame) -> list[str]:
+    """Name the replicates and perturbations that the hits say nothing of."""
+    sentences, noun = [], scores.assay.replicate
+    if set_aside:
+        sentences.append(
+            f"The hits leave out {listing(set_aside)}, which shows little of what the other "
+            f"{noun}s agree on."
+        )
+    if len(untested := ranking.loc[ranking["best_q"].isna(), "perturbation"]):
+        sentences.append(
+            f"Cannot tell for {counted(len(untested), 'perturbation')}, measured in only one "
+            f"{noun}: {listing(untested, _MOST_NAMED)}."
+        )
+    return sentences
+
+
+def about_activity(calibration: "Calibration", ranking: pd.DataFrame) -> str:
+    """Count the active perturbations, and explain why they are not just those with hits."""
+    activity, sentences = calibration.activity, calibration.summary()[:1]
+    names = pd.Series(joined(activity.iloc[:, : activity.columns.get_loc("statistic")]))
+    has_hits = names.isin(ranking.loc[ranking["hits"] > 0, "perturbation"])
+    if len(weak := names[has_hits & (activity["status"] == "not shown to be active")]):
+        sentences.append(f"Not shown to be active, despite a hit: {listing(weak, _MOST_NAMED)}.")
+    if len(diffuse := names[~has_hits & (activity["status"] == "active")]):
+        sentences.append(f"Active, though without a hit: {listing(diffuse, _MOST_NAMED)}.")
+    return " ".join(sentences)
+
+
+def assumptions(calls: Hits, q: float) -> list[str]:
     """List what the q-values and the band take for granted."""
-    assay = scores.assay
+    scores, assay, needed = calls.scores, calls.scores.assay, _fewest_hits(calls, q)
     repeats = (
         "Artefacts that repeat, such as plate positions or guide effects, show among the controls "
         "too. One that the controls do not share passes for real."
@@ -113,21 +174,27 @@ def assumptions(scores: Scores) -> list[str]:
         else "Nothing but the treatment repeats. No control wells or guides could check that, "
         "so a plate position or a guide's off-target effect would pass for real."
     )
+    luck = (
+        f"Noise is judged from the screen itself, so it takes {needed:,} hits to rule out luck at "
+        "this q. A shorter list is never given."
+    )
     return [
         f"The {assay.replicate}s have independent noise.",
         *assay.assumptions,
         repeats,
         "A q-value is an expectation over the whole list. The hits of one perturbation, or of one "
         "experiment, can be better or worse.",
-        f"The worst-case band takes {counted(scores.n_blocks, 'group')} of perturbations to vary "
-        "independently. It holds at one threshold, not at the best one picked from the curve.",
+        *([luck] if needed > 1 else []),
+        f"The agreement's confidence interval takes {counted(scores.n_blocks, 'group')} of "
+        "perturbations to vary independently. It holds at one threshold, not at the best one "
+        "picked from the curve.",
     ]
 
 
 def methods(calls: Hits, settings: Settings) -> str:
     """Write a methods paragraph."""
     scores, assay = calls.scores, calls.scores.assay
-    names = [np.take(scores.replicates, side) for side in (scores.training, scores.validating)]
+    names = [name_replicates(scores, side) for side in (scores.training, scores.validating)]
     hoeffding = (settings.interval or default_interval(scores)) == "hoeffding"
     sentences = ["The data are simulated."] if scores.simulated else []
     sentences += [
@@ -146,8 +213,8 @@ def methods(calls: Hits, settings: Settings) -> str:
             sentences.append(f"{counted(len(scores.decoys.labels), 'control')} served as decoys.")
     sentences.append(
         "The reproducible sign rate (Loper et al. 2022) was estimated as the share of calls in "
-        f"{' and '.join(names[0])} whose sign recurred in {' and '.join(names[1])}, counting ties "
-        f"as half and missing values as failures, with a {settings.confidence_level:.0%} band from "
+        f"{names[0]} whose sign recurred in {names[1]}, counting ties as half and missing values "
+        f"as failures, with a {settings.confidence_level:.0%} confidence interval from "
         f"{'the Hoeffding' if hoeffding else 'a product'} bound over "
         f"{counted(scores.n_blocks, 'independent group')} of perturbations."
     )

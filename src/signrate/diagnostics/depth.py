@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from signrate.diagnostics.evidence import Evidence, Outcome
+from signrate.diagnostics.evidence import MOST_NAMED, Evidence, Outcome
 from signrate.errors import listing
 from signrate.scores import Scores
 from signrate.stats.curve import ratio
@@ -67,8 +67,9 @@ def depth_imbalance(evidence: Evidence, depths: Depths) -> Outcome:
     else:
         return Outcome(detail)
     text = (
-        f"The treated {assay.row}s of {listing(culprits, 5)} have {_times(ratios)} the depth of "
-        f"their controls, which alone can make sparse genes look changed. {assay.depth_advice}"
+        f"The treated {assay.row}s of {listing(culprits, MOST_NAMED)} have {_times(ratios)} the "
+        f"sequencing depth of their controls, which alone can make rare genes look changed. "
+        f"{assay.depth_advice}"
     )
     return Outcome(detail, [(culprits, text)], perturbations=rows, strata=strata)
 

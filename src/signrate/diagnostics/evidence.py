@@ -14,6 +14,7 @@ from signrate.stats.strong import Strong, find_strong
 
 CHANCE = 0.001  # The share of null scores that are strong.
 FALSE_ALARM = 0.001  # What one check may spend on chance, over all that it looks at.
+MOST_NAMED = 3  # Culprits that a sentence names. The tables flag the rest.
 _MOST_PARTNERS = 20  # Each replicate is compared with this many, so that time stays linear.
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from signrate.diagnostics.evidence import FALSE_ALARM, Evidence, Outcome, tally
+from signrate.diagnostics.evidence import FALSE_ALARM, MOST_NAMED, Evidence, Outcome, tally
 from signrate.errors import listing
 from signrate.scores import Scores
 from signrate.stats.curve import ratio
@@ -38,17 +38,11 @@ def missing_validation(evidence: Evidence) -> Outcome:
     )
     if in_lost_genes > in_lost_rows:
         culprits, rows = list(map(str, evidence.scores.genes.index[genes])), rows[:0]
-        where, remedy = (
-            f"{assay.readout}s",
-            f"Keep only those that every {assay.replicate} measured",
-        )
+        remedy = f"Leave out the {assay.readout}s that some {assay.replicate}s lack:"
     else:
         culprits = evidence.perturbation_names(rows)
-        where, remedy = "perturbations", f"Look for lost {assay.row}s"
-    text = (
-        f"{detail}, and so lower the agreement. They belong to the {where} "
-        f"{listing(culprits, 5)}. {remedy}."
-    )
+        remedy = f"Look for lost {assay.row}s of"
+    text = f"{detail}, which lowers the agreement. {remedy} {listing(culprits, MOST_NAMED)}."
     return Outcome(f"{detail}.", [(culprits, text)], perturbations=rows)
 
 
@@ -88,12 +82,14 @@ def falling_agreement(evidence: Evidence) -> Outcome:
     responsible = np.flatnonzero(shortfall >= _LEAST_SHORTFALL * shortfall.max())
     responsible = responsible[np.argsort(-shortfall[responsible], kind="stable")]
     culprits = evidence.perturbation_names(responsible)
-    where = f"|{evidence.scores.assay.score}| = {cut:.3g}"
-    detail = f"Agreement falls from {others:.0%} to {strict:.0%} above {where}"
+    assay = evidence.scores.assay
+    detail = (
+        f"The very strongest calls (|{assay.score}| > {cut:.3g}) agree less than the rest: "
+        f"{strict:.0%} against {others:.0%}"
+    )
     text = (
-        f"{detail}, above all because of {listing(culprits, 5)}. Very strong scores that do not "
-        f"recur suggest that something failed in one {evidence.scores.assay.replicate}: inspect "
-        "them, and do not count on a stricter threshold."
+        f"{detail}. A stricter cut will not help. Check whether something failed in one "
+        f"{assay.replicate} of {listing(culprits, MOST_NAMED)}."
     )
     return Outcome(f"{detail}.", [(culprits, text)], perturbations=responsible)
 
@@ -121,9 +117,9 @@ def one_sided_shift(evidence: Evidence) -> Outcome:
     rising = up[rows] > down[rows]
     direction = "up" if rising.all() else "in one direction each" if rising.any() else "down"
     text = (
-        f"Nearly all the {assay.readout}s changed by {listing(culprits, 5)} move {direction}; "
-        f"they are {both[rows].sum() / both.sum():.0%} of all calls that recur. That may be one "
-        f"global shift, not many separate effects: {assay.shift_advice}."
+        f"Nearly all the {assay.readout}s changed by {listing(culprits, MOST_NAMED)} move "
+        f"{direction}; they are {both[rows].sum() / both.sum():.0%} of all calls that recur. That "
+        f"may be one global shift, not many separate effects: {assay.shift_advice}."
     )
     return Outcome(detail, [(culprits, text)], perturbations=rows)
 
@@ -169,14 +165,14 @@ def shared_controls(evidence: Evidence) -> Outcome:
     if not scores.assay.sharing_advice:
         return Outcome(f"{detail} The analysis allows for that.")
     if all(np.ptp(scores.blocks[members]) == 0 for members in groups):
-        return Outcome(f"{detail} The band takes them to be related.")
+        return Outcome(f"{detail} The confidence interval takes them to be related.")
     per_block = np.bincount(scores.blocks[rows[known]]).astype(float)
     half_width = np.sqrt(np.log(2 / 0.05) / 2) * np.linalg.norm(per_block) / per_block.sum()
     if abs(mismatched - 0.5) <= half_width / 4:
         return Outcome(detail)
     text = (
         f"{detail} Shared biology can do that, but so can noise in the controls, which makes "
-        f"the worst-case band too narrow: to be safe, {scores.assay.sharing_advice}."
+        f"the confidence interval too narrow: to be safe, {scores.assay.sharing_advice}."
     )
     return Outcome(detail, [([scores.replicates[number] for number in scores.validating], text)])
 

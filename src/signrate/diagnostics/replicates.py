@@ -175,8 +175,8 @@ def training_dependence(choices: pd.DataFrame, noun: str) -> Outcome:
     if high - low < max(_LEAST_RANGE, limit * np.hypot(*ends["standard_error"])):
         return Outcome(detail)
     text = (
-        f"Agreement depends on which {noun} makes the calls, although hits do not. {detail} Report "
-        "the range in training_range.tsv, not the best case."
+        f"{detail} Hits do not depend on which {noun} makes the calls, but the agreement does: "
+        "report its range, from training_range.tsv."
     )
     return Outcome(detail, [([worst], text)])
 

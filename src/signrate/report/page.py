@@ -18,6 +18,7 @@ import yaml
 from markupsafe import Markup, escape
 
 from signrate import __version__
+from signrate.analysis.wording import average
 from signrate.errors import counted
 from signrate.plots.style import capital
 from signrate.report.columns import pack_table
@@ -108,6 +109,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     templates.filters.update(
+        average=average,
         capital=capital,
         counted=counted,
         encoded=_encoded,

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from signrate.analysis import wording
 from signrate.analysis.conclusions import Conclusions
-from signrate.errors import counted
 from signrate.plots import overview, views
 from signrate.report.explorer import explorer_data
 from signrate.report.figures import Figures, draw_figures
@@ -49,8 +49,8 @@ def write_report(
         lead=views.leading_subject(conclusions),
         narrow=views.is_narrow(conclusions),
         legend=overview.describe_hits(conclusions),
-        training=_name_replicates(conclusions, scores.training),
-        validating=_name_replicates(conclusions, scores.validating),
+        training=wording.name_replicates(scores, scores.training),
+        validating=wording.name_replicates(scores, scores.validating),
         band=views.has_band(conclusions),
         decoys=_decoy_table(conclusions),
         **_verdict(conclusions),
@@ -66,24 +66,15 @@ def html_summary(conclusions: Conclusions) -> str:
 
 def _verdict(conclusions: Conclusions) -> dict[str, Any]:
     """Part the summary into its headline, what went wrong, and the rest."""
-    findings = [finding.text for finding in conclusions.diagnostics.findings]
-    problems = [*conclusions.scores.warnings, *findings]
     headline, *rest = conclusions.summary()
     return {
         "result": conclusions,
         "assay": conclusions.scores.assay,
         "simulated": conclusions.simulated,
         "headline": headline,
-        "verdict": [sentence for sentence in rest if sentence not in problems],
-        "problems": [sentence for sentence in problems if sentence != headline],
+        "verdict": [sentence for sentence in rest if sentence not in conclusions.problems],
+        "problems": conclusions.problems,
     }
-
-
-def _name_replicates(conclusions: Conclusions, numbers: list[int]) -> str:
-    scores = conclusions.scores
-    if len(numbers) > 2:
-        return counted(len(numbers), scores.assay.replicate)
-    return " and ".join(views.name_replicate(conclusions, scores.replicates[n]) for n in numbers)
 
 
 def _decoy_table(conclusions: Conclusions) -> pd.DataFrame:

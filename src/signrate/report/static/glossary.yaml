@@ -1,7 +1,7 @@
 # The page's glossary and tooltips. A test keeps docs/glossary.md the same.
 Perturbation: One treatment, such as a knockout, or a drug at one dose.
 Control: Cells or wells that should show no effect, such as those given DMSO or a non-targeting guide.
-Replicate: An independent repeat of the screen. Without one, guides, wells or cells are split into sets that confirm one another.
+Replicate: An independent repeat of the screen. Without one, guides, wells or cells are split into sets (set1, set2 and so on) that confirm one another.
 Stratum: A plate, lane or batch within a replicate. A perturbation is compared only with the controls in its own stratum.
 Effect: The size of a change from the controls, with the replicates combined. For counts it is a log2 fold change, so −1 is half and +1 is double.
 Sign: The direction of a change, up or down. For something that does not really change, either sign is wrong.
@@ -11,5 +11,5 @@ Not a hit: Tested, but the evidence fell short. This does not show that there is
 Cannot tell: The design gives no q-value here, so the change is neither confirmed nor ruled out.
 Call: A strong score in the training replicate, before any other has checked it. Calls measure how well the screen reproduces; hits are what to report.
 Agreement: The share of calls that have the same sign in the validation replicate. Noise gives 50%.
-Worst-case band: The range for the agreement that holds even if all the calls of related perturbations stand or fall together. Few perturbations make it wide.
+Confidence interval: The range for the agreement, which the curve shows as a band. It allows for the worst case, that all the calls of related perturbations stand or fall together, so few perturbations make it wide.
 Decoy: A control well or guide that is tested as if it were a perturbation. Its hits reveal artefacts that repeat.
