@@ -9,9 +9,8 @@ import pandas as pd
 from signrate.analysis.conclusions import Conclusions
 from signrate.analysis.curve import curve_of
 from signrate.analysis.hits import Hits, call_hits
-from signrate.analysis.pairing import check_independent, paired_rows, places_in
 from signrate.design.units import join
-from signrate.errors import InputError, check_probability, counted
+from signrate.errors import InputError, check_probability, counted, listing
 from signrate.scores import Scores
 from signrate.stats.comparison import compare_curves
 from signrate.stats.curve import Curve, ratio
@@ -31,6 +30,8 @@ _HIT_COLUMNS = (
 )
 _OPPOSITE = {"two-sided": "two-sided", "greater": "less", "less": "greater"}
 _OPEN_ENDS = {"two-sided": [], "greater": ["high"], "less": ["low"]}
+# Separate experiments have uncorrelated noise. Chance stays far below this in so many scores.
+_SHARED_NOISE, _LEAST_SCORES, _MOST_SCORES = 0.5, 200, 1_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -119,7 +120,7 @@ class Comparison:
             f"{limits.get(self.alternative, f'between {low} and {high}')} points"
             f"{'' if decided else ', which does not tell them apart'}. For the first being "
             f"{'lower' if self.alternative == 'less' else 'higher'}, the one-sided p-value is "
-            f"{p_value_text(row['log10_p'])}.",
+            f"{_p_value_text(row['log10_p'])}.",
             f"{design}, in {counted(self.blocks, 'independent group')}. Each p-value holds only "
             "at a count fixed beforehand.",
         ]
@@ -172,10 +173,10 @@ def compare(
     one, other = (curve_of(side) for side in scores)
     blocks = one.n_blocks + other.n_blocks
     if paired:
-        other = replace(other, row_blocks=other.row_blocks[paired_rows(*scores)])
+        other = replace(other, row_blocks=other.row_blocks[_paired_rows(*scores)])
         blocks = int(join(one.n_blocks, (one.row_blocks, other.row_blocks)).max()) + 1
     else:
-        check_independent(*scores)
+        _check_independent(*scores)
     calls = [
         side.calls if isinstance(side, Conclusions) else call_hits(side, threads)
         for side in (first, second)
@@ -213,6 +214,72 @@ def compare(
     )
 
 
+def _check_independent(first: Scores, second: Scores) -> None:
+    """Raise `InputError` if two analyses are evidently of one experiment."""
+    if first.fingerprint and first.fingerprint == second.fingerprint:
+        evidence = "read the same data"
+    elif abs(correlation := _noise_correlation(first, second)) > _SHARED_NOISE:
+        evidence = f"differ between replicates in the same way (correlation {correlation:.2f})"
+    else:
+        return
+    raise InputError(
+        f"The two analyses {evidence}, so they are not independent. Set `paired: true`."
+    )
+
+
+def _paired_rows(first: Scores, second: Scores) -> np.ndarray:
+    """Return where each perturbation of `first` is in `second`, or refuse to pair them."""
+    # The bounds hold both trainings fixed, which leaves no chance in a replicate on both sides.
+    for one, other in ((first, second), (second, first)):
+        trains = {one.replicates[number] for number in one.training}
+        if both := trains & {other.replicates[number] for number in other.validating}:
+            raise InputError(
+                f"{listing(sorted(both))} trains one analysis and validates the other, so they "
+                "cannot be paired. `orderings: true` shows how much the roles matter."
+            )
+    rows = _places_in(second, first)[0]
+    if (rows < 0).any() or len(rows) != len(second.names):
+        unpaired = sorted(set(first.names) ^ set(second.names))
+        raise InputError(
+            "Paired analyses must have the same perturbations, but only one has "
+            f"{listing(unpaired, 4)}. Align their `perturbation` and `keep`."
+        )
+    return rows
+
+
+def _places_in(scores: Scores, other: Scores) -> tuple[np.ndarray, np.ndarray]:
+    """Find each of the other's perturbations, and genes, in `scores`; -1 if it is absent."""
+    own, wanted = scores.perturbations, other.perturbations
+    genes = scores.genes.index.get_indexer(other.genes.index)
+    if own.shape[1] != wanted.shape[1]:
+        return np.full(len(wanted), -1), genes
+    if set(own) == set(wanted):
+        own = own[wanted.columns]
+    return pd.MultiIndex.from_frame(own).get_indexer(pd.MultiIndex.from_frame(wanted)), genes
+
+
+def _noise_correlation(first: Scores, second: Scores) -> float:
+    """Correlate validation minus training across the analyses, where their labels coincide."""
+    rows, genes = _places_in(second, first)
+    own_genes = np.flatnonzero(genes >= 0)
+    own_rows = np.flatnonzero(rows >= 0)[: 1 + _MOST_SCORES // max(len(own_genes), 1)]
+    places = np.ix_(own_rows, own_genes), np.ix_(rows[own_rows], genes[own_genes])
+    sides = np.array(
+        [
+            side[place].ravel()
+            for scores, place in zip((first, second), places, strict=True)
+            for side in (scores.train, scores.validation)
+        ]
+    )
+    sides = sides[:, np.isfinite(sides).all(axis=0)]
+    if sides.shape[1] < _LEAST_SCORES:
+        return 0.0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # On a common scale, the effects cancel even if one replicate is the more sensitive.
+        sides /= sides.std(axis=1, keepdims=True)
+        return float(np.corrcoef(sides[1] - sides[0], sides[3] - sides[2])[0, 1])
+
+
 def _overlap(first: Hits, second: Hits, levels: list[float]) -> pd.DataFrame:
     if first.test is None or second.test is None:
         return pd.DataFrame(columns=_HIT_COLUMNS)
@@ -235,7 +302,7 @@ def _hits_beside(own: Hits, other: Hits, q: float) -> pd.DataFrame:
     """List one analysis's hits, with the other's q-value for the same labels."""
     assert own.test is not None and other.test is not None
     rows, genes = own.positions(q)
-    row_there, gene_there = places_in(other.scores, own.scores)
+    row_there, gene_there = _places_in(other.scores, own.scores)
     place = row_there[rows], gene_there[genes]
     here = own.test.steps[rows, genes]
     there = np.where(np.minimum(*place) < 0, UNTESTED, other.test.steps[place])
@@ -264,10 +331,10 @@ def _frame(name: str, curve: Curve, level: float, method: str, side: str) -> pd.
     ).assign(**{f"rsp_{end}": np.nan for end in _OPEN_ENDS[side]})
 
 
-def p_value_text(log10_p: float) -> str:
+def _p_value_text(log10_p: float) -> str:
     """Round a p-value to two digits, even one too small for a float.
 
-    >>> p_value_text(np.log10(0.0183)), p_value_text(-400.3)
+    >>> _p_value_text(np.log10(0.0183)), _p_value_text(-400.3)
     ('0.018', '5.0e-401')
     """
     if log10_p >= -3:

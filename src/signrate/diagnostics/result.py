@@ -5,10 +5,12 @@ from typing import Literal
 
 import pandas as pd
 
+from signrate.labels import joined
+
 
 @dataclass(frozen=True)
 class Finding:
-    """A fault of some `kind`, the labels to blame, and what to do about it in plain words."""
+    """A fault of some `kind`, the labels at fault, and what to do about it in plain words."""
 
     kind: str
     culprits: tuple[str, ...]
@@ -67,4 +69,4 @@ def measure(table: pd.DataFrame, name: str) -> pd.Series:
 def names(table: pd.DataFrame) -> list[str]:
     """Name each row by the user's labels, which are the columns before ``discoveries``."""
     labels = table.iloc[:, : list(table.columns).index(measure(table, "discoveries").name)]
-    return [" / ".join(map(str, row)) for row in labels.to_numpy()]
+    return joined(labels)

@@ -137,7 +137,7 @@ def _pack_ranking(
         ),
         "q": pack(ranking["best_q"], "Best q", about=glossary()["q-value"]),
     }
-    if "own_effect" in ranking and ranking["own_effect"].notna().any():
+    if ranking["own_effect"].notna().any():
         about = f"The {assay.effect} of the targeted gene itself: its knock-down, if negative."
         columns["own"] = pack(
             ranking["own_effect"], "Own gene", about=about, missing="not measured", style="signed"

@@ -2,26 +2,17 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
-from signrate.plots.ranc import RankedTable
 from signrate.report.figures import Figures, draw_table_figures
 from signrate.report.page import static, write_page
 
-
-class ReportedTable(RankedTable, Protocol):
-    """What the page reads of the result of `analyze_table`."""
-
-    @property
-    def hits(self) -> pd.DataFrame: ...
-    def summary(self) -> list[str]: ...
-    def methods(self) -> str: ...
+if TYPE_CHECKING:
+    from signrate.analysis.table_result import TableAnalysis
 
 
 def write_table_report(
-    analysis: ReportedTable,
+    analysis: "TableAnalysis",
     page: str | Path,
     *,
     name: str,
