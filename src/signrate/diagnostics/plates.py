@@ -1,10 +1,10 @@
 """Does one plate, lane or other stratum fail to confirm what its peers confirm?"""
 
 from math import exp, lgamma
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
 from signrate.diagnostics.evidence import CHANCE, FALSE_ALARM, Evidence, Outcome, Tally
 
@@ -29,12 +29,13 @@ def failed_stratum(evidence: Evidence) -> Outcome:
         return Outcome("Too few perturbations have effects that recur.", ran=False)
 
     faults: dict[tuple[int, ...], str] = {}
+    by_replicate = dict(iter(clear.groupby("replicate")))
     for stratum, replicate, spanning, agreement, expected in strata.itertuples():
         # Peers that hold the same perturbations are a fair comparison, so a smaller loss tells.
         allowed = min(expected - 0.5, 1 - expected if spanning else 1) / 2
         if expected - agreement < max(allowed, _LEAST_LOSS):
             continue
-        peers = clear[clear["replicate"] == replicate]
+        peers = by_replicate[replicate]
         fails = peers["agreement"].to_numpy() < (expected + max(agreement, 0.5)) / 2
         if _fisher_tail(fails, peers["stratum"].to_numpy() == stratum) * len(strata) > FALSE_ALARM:
             continue
@@ -83,23 +84,36 @@ def _expectations(evidence: Evidence, clear: pd.DataFrame) -> pd.DataFrame:
             clear=("agreement", "size"),
         )
     )
-    normal, expected = NormalDist(), {}
-    for _, group in strata[strata["clear"] >= _LEAST_CLEAR].groupby("replicate"):
-        values = group[["agreement", "precision"]].to_numpy()
-        for place, stratum in enumerate(group.index if len(group) > 1 else []):
-            usual, precision = np.median(np.delete(values, place, axis=0), axis=0)
-            # A stratum with fewer cells than its peers has every right to confirm less.
-            signal = normal.inv_cdf(np.clip(usual, 0.5, 0.99))
-            expected[stratum] = normal.cdf(signal * min(values[place, 1] / precision, 1))
-    strata = strata.assign(
-        spanning=strata["spanning"] > 0.5, expected=pd.Series(expected, dtype=float)
+    strata = strata[strata["clear"] >= _LEAST_CLEAR]
+    strata = strata[strata.duplicated("replicate", keep=False)]
+    usual, precision = (
+        strata.groupby("replicate")[column].transform(_median_of_others)
+        for column in ("agreement", "precision")
     )
+    # A stratum with fewer cells than its peers has every right to confirm less.
+    signal = ndtri(usual.clip(0.5, 0.99)) * np.minimum(strata["precision"] / precision, 1)
+    strata = strata.assign(spanning=strata["spanning"] > 0.5, expected=ndtr(signal))
     columns = ["replicate", "spanning", "agreement", "expected"]
     return strata.loc[strata["expected"] >= _LEAST_EXPECTED, columns]
 
 
+def _median_of_others(values: pd.Series) -> np.ndarray:
+    """Give each of two or more values the median of the rest, with one sort.
+
+    >>> _median_of_others(pd.Series([9, 1, 2, 4])).tolist()
+    [2.0, 4.0, 4.0, 2.0]
+    """
+    ordered = np.sort(values)
+    middles = (len(values) - 2) // 2, (len(values) - 1) // 2
+    # Leaving out a value moves those above it down one place.
+    return np.mean([ordered[place + (values <= ordered[place])] for place in middles], axis=0)
+
+
 def _fisher_tail(fails: np.ndarray, own: np.ndarray) -> float:
-    """Return the chance that at least so many of the failures fall on a stratum's `own` rows."""
+    """Return the chance that at least so many of the failures fall on a stratum's `own` rows.
+
+    `scipy.stats` has this, but takes a second to import.
+    """
 
     def log_choose(n: int, k: int) -> float:
         return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
@@ -119,11 +133,18 @@ def _at_fault(evidence: Evidence, stratum: int, replicate: int) -> tuple[tuple[i
     `stratum` confirms little: either it is dead, or the claims come from a noisy counterpart.
     """
     places = evidence.scores.places
-    rows = places.loc[places["stratum"] == stratum, "perturbation"].to_numpy()
+    perturbations, strata, replicates = (
+        places[column].to_numpy() for column in ("perturbation", "stratum", "replicate")
+    )
+    rows = perturbations[strata == stratum]
     if len(rows) == evidence.counts.shape[1]:
         return (stratum,), _WEAK  # Its peers confirm the very same claims.
-    homes = places[places["perturbation"].isin(rows)].groupby("replicate")["stratum"]
-    home = {**homes.agg(lambda strata: strata.mode().iloc[0]).to_dict(), replicate: stratum}
+    # In each other replicate, the counterpart is the stratum with most of these perturbations.
+    shared = np.isin(perturbations, rows, kind="table")
+    home = {
+        number: int(np.bincount(own).argmax())
+        for number, own in pd.Series(strata[shared]).groupby(replicates[shared])
+    } | {replicate: stratum}
     odd, symptom = (_by_majority if len(home) > 2 else _by_contrast)(evidence, rows, list(home))
     return tuple(sorted(home[number] for number in odd)), symptom
 
@@ -138,9 +159,9 @@ def _by_majority(
     odd = int(np.minimum(agreement, agreement.T).sum(axis=1).argmin())
     loudness = np.log1p(evidence.counts[replicates][:, rows]).mean(axis=1)
     gap = loudness[odd] - np.median(np.delete(loudness, odd))
-    return [replicates[odd]], _UNLIKE if abs(gap) < np.log(
-        _LOPSIDED
-    ) else _NOISY if gap > 0 else _DEAD
+    if abs(gap) < np.log(_LOPSIDED):
+        return [replicates[odd]], _UNLIKE
+    return [replicates[odd]], _NOISY if gap > 0 else _DEAD
 
 
 def _by_contrast(
