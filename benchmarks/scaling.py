@@ -70,9 +70,7 @@ def timed(make: Callable[..., Input], sizes: dict[str, int]) -> float:
 def main() -> None:
     for title, (make, sizes) in CASES.items():
         base = timed(make, sizes)
-        growth = {
-            name: timed(make, sizes | {name: 10 * sizes[name]}) / base for name in sizes
-        }
+        growth = {name: timed(make, sizes | {name: 10 * sizes[name]}) / base for name in sizes}
         measured = ", ".join(f"{name} {factor:.1f}x" for name, factor in growth.items())
         report(f"{title} ({base:.2f} s)", measured, "at most 12x", max(growth.values()) <= 12)
 

@@ -40,7 +40,7 @@ analyses:
     source: rohban2017
     kind: scores
     keep: {pert_type: [trt_oe]}
-    perturbation: pert_id
+    perturbation: [pert_mfc_desc, pert_id]  # The gene, and its construct.
     replicate: replicate
     train: [X1]
     validate: [X2]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from signrate.analysis.conclusions import Conclusions
 from signrate.errors import InputError
+from signrate.progress import progress
 from signrate.scores import Scores
 from signrate.settings import STRONG
 from signrate.stats.curve import ratio, rsr_curve
@@ -76,7 +77,7 @@ def order_replicates(scores: Scores | Conclusions) -> Orderings:
         for number in used
     }
     tables = []
-    for train, validate in permutations(used, 2):
+    for train, validate in progress("Ordering replicates", list(permutations(used, 2))):
         curve = rsr_curve(scores.z[train], scores.z[validate], thresholds=cuts[train])
         columns = {
             "train": names[train],

@@ -155,7 +155,7 @@ def plan_next(calls: Hits, settings: ConclusionSettings, threads: int | None = N
             for change, factor in [("replicates", 1.0), *changed]
         ]
 
-    found = np.array(in_threads(simulate, range(_DRAWS), threads), float)
+    found = np.array(in_threads(simulate, range(_DRAWS), threads, "Planning"), float)
     found *= scores.z[0].size / model.scores.z[0].size
     now = int(calls.test.passing(calls.test.steps, settings.q).sum())
     anchor = (now + _SPARE_HITS) / (found[:, 0].mean() + _SPARE_HITS)

@@ -10,6 +10,7 @@ import pandas as pd
 from signrate.analysis.hits import call_hits
 from signrate.errors import InputError, check_choice
 from signrate.io import open_screen
+from signrate.progress import progress
 from signrate.scores import Scores
 from signrate.scoring import pipeline
 from signrate.settings import Settings
@@ -61,7 +62,7 @@ def run_scenario(
         raise InputError("A scenario takes at least one run, and `data` only if it has a source.")
     real = ad.read_h5ad(data) if data else None
     seeds = np.random.SeedSequence([seed, *name.encode()]).generate_state(runs)
-    trials = pd.DataFrame([_trial(scenario, real, int(each)) for each in seeds])
+    trials = pd.DataFrame([_trial(scenario, real, int(each)) for each in progress(name, seeds)])
     errors = trials["wrong"] / trials["hits"].clip(lower=1)
     row = {
         "scenario": name,

@@ -33,6 +33,10 @@ def sign_entropy(train: ArrayLike, votes: ArrayLike, thresholds: ArrayLike) -> n
         count_blocks(side(scores, 0), votes, rows, cuts, averaged=True).block_agreements
         for side in (np.maximum, np.minimum)
     )
+    return np.array(list(map(_mean_entropy, up, down)))
+
+
+def _mean_entropy(up: np.ndarray, down: np.ndarray) -> float:
     both = np.add(up, down, dtype=float)
     bits = sum(part * np.log2(ratio(both, part, empty=1.0)) for part in (up, down))
-    return ratio(np.sum(bits, axis=1), both.sum(axis=1))
+    return np.sum(bits) / both.sum() if both.any() else np.nan
