@@ -2,16 +2,8 @@ import pytest
 import yaml
 
 from signrate import InputError
-from signrate.config import (
-    ROOT,
-    ComparisonSettings,
-    Config,
-    as_typed,
-    read_file,
-    resolve,
-    retired_settings,
-    schema,
-)
+from signrate.config import ROOT, as_typed, read_file, resolve, retired_settings
+from signrate.config.models import ComparisonSettings, Config, schema
 from signrate.settings import GeneSettings, Settings
 from signrate.table_settings import TableSettings
 
