@@ -23,7 +23,7 @@ def contexts(obs: pd.DataFrame, layout: Layout, settings: Settings) -> list[str]
         if is_named(name, "time"):
             return len(of_controls) > 0 and len(np.union1d(codes, of_controls)) > 1
         # A vehicle is often given some drug's dose, which does not tie it to that dose.
-        if is_named(name, "dose") or len(of_controls) == 1:
+        if is_named(name, "dose", "measure of dose") or len(of_controls) == 1:
             return len(of_controls) > 1 and shared.mean() > 0.5
         return bool(shared.any())
 
@@ -43,7 +43,7 @@ def undeclared_strata(obs: pd.DataFrame, layout: Layout, settings: Settings) -> 
     declared = {*settings.perturbation, *settings.strata, settings.replicate, settings.guide}
     stratum, found = layout.rows["stratum"].to_numpy(), []
     for name in sorted(map(str, obs), key=lambda name: (not is_named(name, "plate"), len(name))):
-        named = is_named(name, "plate") or is_named(name, "time")
+        named = is_named(name, "plate", "time")
         if name in declared or (not named and pd.api.types.is_float_dtype(obs[name])):
             continue
         codes = pd.factorize(obs[name])[0][layout.rows.index]

@@ -9,6 +9,7 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
+from signrate.design.column_names import columns_named
 from signrate.io.tables import without_metadata
 from signrate.labels import PLACEHOLDERS, as_labels, likeness
 
@@ -23,22 +24,11 @@ _CONTROLS = (
 )
 _NUMBERED = r"([-. ]*(g|sg|guide)?\d+)*"
 _MENTIONS_CONTROL = r"(?!.*\bpos).*\b(control|ctrl|vehicle|dmso)\b.*"
-# What each role's column tends to be called, the likeliest first.
-_HINTS = {
-    "perturbation": (
-        *("perturb", "pert (iname|id)$", "target", "drug", "compound", "treat", "gene"),
-        *("condition", "genotype", "strain", "broad sample", "group", "cluster", "contrast"),
-    ),
-    "guide": (r"guide|grna|protospacer",),
-    "replicate": (r"replicate|\b(bio)?rep\b", "donor", "patient", "batch"),
-    "dose": (r"dose(?! unit)|\bconc(entration)?\b(?! unit)|mmoles",),
-    "time": (r"time(?! unit)|\b(hours?|days?)\b",),
-    "context": (r"cell ?(type|line)",),
-    "plate": (r"plate(?! ?(map|well))",),
-    "lane": (r"\blane|gem ?(group|well)|channel|^file$", "batch"),
-    "role": (r"^(role|label|class|category|type|kind)$",),
-    "unit": (r"well", r"sample|orig.ident"),
-}
+# Columns with names of these roles are unlikely to be the perturbation.
+_OTHER_ROLES = (
+    *("guide", "dose", "time", "cell type"),
+    *("replicate", "batch", "culture plate", "lane", "unit"),
+)
 _DESCRIBES_LABEL = re.compile(r"\b(type|class|n|num|umis?|counts?|fraction)\b")
 _TOTALS = re.compile(r"(?!.*(guide|grna|adt|hto|mt\b|mito|ribo|log|pct)).*(total|count|umi|lib)")
 _REFERENCE = re.compile(r"plasmid|pdna|library|initial|input|baseline|\b(t|d|day) ?0+(?!\d)")
@@ -70,25 +60,19 @@ class Guesses:
         }
         return {name: labels for name, labels in columns.items() if len(labels.categories) > 1}
 
-    def named_like(self, role: str) -> list[str]:
+    def named_like(self, *roles: str) -> list[str]:
         """List the columns whose names suggest a role, the likeliest first."""
-        names = {name: _words(name) for name in sorted(self._varied, key=len)}
-        found = (n for hint in _HINTS[role] for n, words in names.items() if re.search(hint, words))
-        return list(dict.fromkeys(found))
+        names = {without_metadata(name): name for name in self._varied}
+        return [names[name] for name in columns_named(names, *roles)]
 
-    def _others(self, role: str) -> list[str]:
-        return [name for name in self.named_like(role) if name != self.perturbation]
+    def _others(self, *roles: str) -> list[str]:
+        return [name for name in self.named_like(*roles) if name != self.perturbation]
 
     @cached_property
     def perturbation(self) -> str | None:
         """The column of treatments: by preference one that has controls, and not one of guides."""
         named = self.named_like("perturbation")
-        elsewhere = {
-            name
-            for role in _HINTS
-            if role not in ("perturbation", "role")
-            for name in self.named_like(role)
-        }
+        elsewhere = self.named_like(*_OTHER_ROLES)
         unnamed = [name for name in self._varied if name not in elsewhere and name not in named]
         ranked = sorted(
             [*named, *unnamed, *self.named_like("guide")],
@@ -141,7 +125,7 @@ class Guesses:
     @cached_property
     def replicate(self) -> str | None:
         """A batch is a replicate only if most perturbations were repeated in another."""
-        found = self._others("replicate")
+        found = self._others("replicate", "batch")
         if self.perturbation:
             found = [name for name in found if self._share_divided(name) >= 0.5]
         return next(iter(found), None)
@@ -163,8 +147,9 @@ class Guesses:
     def strata(self) -> list[str]:
         """Plates, lanes and cell types, but for those that another column already tells apart."""
         chosen: list[str] = []
-        lanes = [n for n in self._others("lane") if self.perturbation and not self._nested([n])]
-        for name in [*self._others("plate"), *self._others("context"), *lanes]:
+        lanes = self._others("lane", "batch") if self.perturbation else []
+        shared = [name for name in lanes if not self._nested([name])]
+        for name in [*self._others("culture plate", "cell type"), *shared]:
             known = [*chosen, *filter(None, [self.replicate])]
             is_new = not known or self.labels.groupby(known)[name].nunique().max() > 1
             if is_new and name != self.replicate:
@@ -175,7 +160,7 @@ class Guesses:
     def unit(self) -> str | None:
         """A column of wells, samples or lanes, each of which got one treatment."""
         places = [self.replicate, *self.strata]
-        found = [*self._others("unit"), *self._others("lane")] if self.perturbation else []
+        found = self._others("unit", "lane", "batch") if self.perturbation else []
         return next((name for name in found if self._nested([name, *places])), None)
 
     @cached_property

@@ -1,7 +1,7 @@
 """The registry of formats."""
 
 from signrate.errors import InputError, listing
-from signrate.io import gct, h5ad, long_table, tenx, wide_tables
+from signrate.io import gct, guide_table, h5ad, long_table, sample_table, tenx
 from signrate.io.files import InputFile
 from signrate.io.screen import Format
 
@@ -10,8 +10,8 @@ FORMATS: tuple[Format, ...] = (
     tenx.FORMAT,
     gct.FORMAT,
     long_table.FORMAT,
-    wide_tables.SAMPLES,
-    wide_tables.GUIDES,
+    sample_table.FORMAT,
+    guide_table.FORMAT,
 )
 
 _FROM_R = (

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from signrate.errors import InputError, listing
-from signrate.io.files import SCORE_KEYS, InputFile
+from signrate.io.files import SCORE_KEYS, InputFile, replicate_column
 from signrate.io.matrix import MemoryMatrix
 from signrate.io.screen import Format, Screen
 from signrate.io.tables import (
@@ -37,7 +37,7 @@ _SEURAT_EFFECTS = ("avg_log2fc", "avg_logfc")
 _MOST_DECIMALS = 8
 
 
-def read_long_table(file: InputFile, settings: Settings, threads: int | None = None) -> Screen:
+def read_long_table(file: InputFile, settings: Settings, threads: int | None) -> Screen:
     """Read a table of results from DESeq2, edgeR, limma, scanpy, Seurat or the like.
 
     Each combination of the label columns that the settings name is a comparison. The matrix is
@@ -93,7 +93,7 @@ def read_long_table(file: InputFile, settings: Settings, threads: int | None = N
             f"{listing(var.index[np.unique(repeated % shape[1])], 3)}. If a column tells those "
             "rows apart, add it to 'perturbation'."
         )
-    replicate = stored.get(settings.replicate or "replicate")
+    replicate = stored.get(replicate_column(settings))
     for where, members in _by_replicate(obs, replicate, rows, valued, file.name).items():
         notes += _check_replicate(values, members, where)
     effects = None

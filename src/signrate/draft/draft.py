@@ -1,0 +1,132 @@
+"""A config in the making, and the lines of it that all kinds of input share."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from signrate.draft.guesses import (
+    Guesses,
+    as_pattern,
+)
+from signrate.errors import listing
+from signrate.io import open_screen
+from signrate.io.screen import Screen
+from signrate.labels import as_labels
+from signrate.settings import Settings
+
+UNKNOWN = "FILL IN"
+# What the rows and columns of each kind are.
+_AXES = {
+    "counts": ("cells", "genes"),
+    "bulk": ("samples", "genes"),
+    "guides": ("guides", "samples"),
+    "profiles": ("wells", "features"),
+    "scores": ("rows", "genes"),
+}
+
+
+@dataclass
+class Draft:
+    """Settings in the order of the config, each with a comment, and what was seen in the data."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    comments: dict[str, str] = field(default_factory=dict)
+    suggestions: list[str] = field(default_factory=list)
+    description: list[str] = field(default_factory=list)
+    size: int = 0
+
+    def guess(self, key: str, value: Any, meaning: str) -> None:
+        """Set a key that the user should confirm or, if there is no value, fill in."""
+        self.values[key], self.comments[key] = value or UNKNOWN, meaning
+
+    def open(self, **more: Any) -> Screen:
+        """Open the screen with the settings that are known so far."""
+        known = {key: value for key, value in self.values.items() if value != UNKNOWN}
+        return open_screen(None, Settings.read(known | more))
+
+    def describe(self, heading: str, labels: pd.DataFrame) -> None:
+        """Record what each column of labels holds."""
+        self.description.append(heading)
+        self.description += [f"  {name!s:<24} {_summary(cells)}" for name, cells in labels.items()]
+
+    def describe_screen(self, screen: Screen) -> None:
+        """Record a screen's size and labels."""
+        n_rows, n_columns = screen.matrix.shape
+        rows, columns = _AXES[self.values["kind"]]
+        self.size = n_rows * n_columns
+        self.describe(f"{screen.name}: {n_rows:,} {rows} and {n_columns:,} {columns}.", screen.obs)
+
+    def text(self, name: str) -> str:
+        """Write the config, with one analysis of this name."""
+        lines = [
+            f"{key}: {_quoted(value)}"
+            + (f"  # CONFIRM: {self.comments[key]}" if key in self.comments else "")
+            for key, value in self.values.items()
+        ]
+        head = "# Drafted by `signrate init`. Check each line marked CONFIRM: it is only a guess."
+        body = (f"    {line}" for line in [*lines, *self.suggestions])
+        return "\n".join([head, "analyses:", f"  {_quoted(name)}:", *body, ""])
+
+
+def draft_design(draft: Draft, guesses: Guesses) -> None:
+    """Name the columns of labels, for any kind but guide counts."""
+    kind, first = draft.values["kind"], guesses.perturbation
+    if guesses.labels.empty and kind != "scores" and "labels" not in draft.values:
+        draft.guess("labels", None, "a table with the id and the treatment of each cell or sample")
+    roles = ["dose", "time", "cell type"] if kind == "scores" else ["dose", "time"]
+    keys = [name for name in [first, *map(guesses.within_perturbations, roles)] if name]
+    if first:
+        draft.guess(
+            "perturbation", list(dict.fromkeys(keys)), "each combination of these is tested"
+        )
+    else:
+        choices = f", one of {listing(guesses.labels)}" if guesses.labels.size else ""
+        draft.guess("perturbation", None, f"the column that names each treatment{choices}")
+    if guesses.controls or kind != "scores":
+        known = as_labels(guesses.obs[first]).categories if first else []
+        meaning = "the label of the untreated controls"
+        if first and not guesses.controls:
+            meaning += f", one of {listing(known)}"
+        draft.guess("control", as_pattern(guesses.controls, known), meaning)
+    if guesses.replicate:
+        draft.guess("replicate", guesses.replicate, "separate repeats of the experiment")
+    if guesses.guide and kind in ("counts", "scores"):
+        draft.guess("guide", guesses.guide, "guides of one target confirm one another")
+    if guesses.strata and kind != "scores":
+        draft.guess("strata", guesses.strata, "treated and controls are compared within these")
+    if len(keys) > 1:
+        draft.guess("blocks", keys[:1], "the doses or times of one treatment are related")
+    elif kind == "scores":
+        draft.suggestions.append(
+            f"# blocks: {_quoted(keys)}  # CONFIRM: remove the # if these share no control wells."
+        )
+    if kind == "counts":
+        _draft_unit(draft, guesses)
+
+
+def _draft_unit(draft: Draft, guesses: Guesses) -> None:
+    if guesses.unit:
+        draft.guess("unit", guesses.unit, "the wells or samples that were treated separately")
+    elif guesses.is_pooled:
+        draft.guess("unit", "cell", "in a pooled screen, each cell got its own guide")
+    else:
+        draft.suggestions += [
+            "# CONFIRM: say what was treated separately, and remove the #. That is a column",
+            "# of wells or samples, or `cell` in a pooled screen.",
+            '# unit: "cell"',
+        ]
+
+
+def _summary(cells: pd.Series) -> str:
+    if cells.dtype.kind in "iuf" and cells.nunique() > 50:
+        return f"numbers from {cells.min():g} to {cells.max():g}"
+    counts = as_labels(cells).remove_unused_categories().value_counts()
+    commonest = counts.sort_values(ascending=False, kind="stable").index
+    return f"{len(counts):,} labels: {listing(commonest, limit=5)}"
+
+
+def _quoted(value: object) -> str:
+    """JSON is YAML, and keeps labels such as `NO` and `#1` as text."""
+    return json.dumps(value, ensure_ascii=False)
