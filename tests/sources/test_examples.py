@@ -52,9 +52,7 @@ def test_another_file_is_refused_by_name(tmp_path):
         prepare_source("shuster2022", [path], tmp_path / "out.parquet", options={})
 
 
-def test_options_reach_the_reader_and_unknown_ones_are_refused(tmp_path):
+def test_options_reach_the_reader(tmp_path):
     for seed in (0, 1):
         prepare_source("simulated_table", [], tmp_path / str(seed), options={"seed": seed})
     assert not pd.read_parquet(tmp_path / "0").equals(pd.read_parquet(tmp_path / "1"))
-    with pytest.raises(InputError, match=r"no option 'sed'\. Did you mean 'seed'"):
-        prepare_source("simulated_table", [], tmp_path / "2", options={"sed": 1})

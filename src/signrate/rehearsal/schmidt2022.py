@@ -14,7 +14,7 @@ from signrate.rehearsal.planted import Planted, barcodes, sparse_effects, symbol
 from signrate.sources.schmidt2022 import ARCHIVE, CONTROL, MEMBERS
 
 # Some symbols hold a hyphen, as the guides' numbers do.
-_TARGETS = [f"SIMCA{'-' * (number % 9 == 0)}{number}" for number in range(1, 70)]
+_TARGETS = [f"SIMCA{n}" if n % 9 else f"SIMCA-{n}" for n in range(1, 70)]
 _DONORS = {"Donor1": 0.49, "Donor2": 0.49, "unassigned": 0.02}
 _CELL_TYPES = {"CD4": 0.65, "CD8": 0.3, "unassigned": 0.05}
 

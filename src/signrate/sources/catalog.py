@@ -2,7 +2,7 @@
 
 A source with `reads` is opened as a user's own files are. Any other has a reader of its name: a
 function in `examples`, or a module with a function `prepare`. This module imports only the
-standard library, because the workflow reads it at start-up.
+standard library, because the workflow reads it at start-up. CITATION.cff credits the data.
 """
 
 from dataclasses import dataclass, field
@@ -28,7 +28,6 @@ class Source:
 
     files: tuple[RemoteFile, ...]
     kind: Literal["counts", "scores", "bulk", "guides", "profiles", "negative_controls"]
-    citation: str
     memory_mb: int = 1000
     minutes: int = 10
     reads: dict[str, str] = field(default_factory=dict)
@@ -67,8 +66,8 @@ _LINCS_TABLES = (
 )
 
 SOURCES: dict[str, Source] = {
-    "simulated_screen": Source((), "counts", "Simulated by signrate."),
-    "simulated_table": Source((), "negative_controls", "Simulated by signrate."),
+    "simulated_screen": Source((), "counts"),
+    "simulated_table": Source((), "negative_controls"),
     "papalexi2021": Source(
         (
             _at(
@@ -85,7 +84,6 @@ SOURCES: dict[str, Source] = {
             ),
         ),
         "counts",
-        "Papalexi E, et al. Nature Genetics 53, 322-331 (2021); the gene subset from sceptre.",
     ),
     "rohban2017": Source(
         (
@@ -98,7 +96,6 @@ SOURCES: dict[str, Source] = {
             ),
         ),
         "scores",
-        "Rohban MH, et al. eLife 6, e24060 (2017).",
     ),
     "zhao2021": Source(
         (
@@ -110,7 +107,6 @@ SOURCES: dict[str, Source] = {
             ),
         ),
         "counts",
-        "Zhao W, et al. Genome Medicine 13, 82 (2021); the subset from lemur.",
     ),
     "rodriguez2021": Source(
         (
@@ -128,7 +124,6 @@ SOURCES: dict[str, Source] = {
             ),
         ),
         "bulk",
-        "Rodriguez S, et al. Nature Communications 12, 1033 (2021); the second plate.",
         reads={"path": "DGE2-counts.csv.gz", "labels": "DGE2-meta.csv"},
     ),
     "hart2017": Source(
@@ -141,7 +136,6 @@ SOURCES: dict[str, Source] = {
             ),
         ),
         "guides",
-        "Hart T, et al. G3 7, 2719-2727 (2017); the counts distributed with BAGEL2.",
         reads={"path": "reads_hap1.txt"},
     ),
     "ljosa2013": Source(
@@ -160,7 +154,6 @@ SOURCES: dict[str, Source] = {
             ),
         ),
         "profiles",
-        "Ljosa V, et al. Journal of Biomolecular Screening 18, 1321-1329 (2013); BBBC021.",
         reads={
             "path": "ljosa_jbiomolscreen_2013_per_well_mean.csv.gz",
             "labels": "BBBC021_v1_image.csv.gz",
@@ -178,7 +171,6 @@ SOURCES: dict[str, Source] = {
             ),
         ),
         "negative_controls",
-        "Shuster SA, et al. Neuron 110 (2022); labelled as in Gao Z, Zhao Q, arXiv:2303.01552.",
     ),
     "l1000": Source(
         (
@@ -192,7 +184,6 @@ SOURCES: dict[str, Source] = {
             *_LINCS_TABLES,
         ),
         "scores",
-        "Subramanian A, et al. Cell 171, 1437-1452 (2017); GEO GSE70138.",
         memory_mb=3000,
         minutes=30,
     ),
@@ -208,7 +199,6 @@ SOURCES: dict[str, Source] = {
             *_LINCS_TABLES,
         ),
         "scores",
-        "Qiu Y, et al. Bioinformatics 36, 2787-2795 (2020); Zenodo 5559183.",
         memory_mb=3000,
         minutes=15,
     ),
@@ -234,14 +224,12 @@ SOURCES: dict[str, Source] = {
             ),
         ),
         "counts",
-        "Srivatsan SR, et al. Science 367, 45-51 (2020); GEO GSE139944.",
         memory_mb=2500,
         minutes=20,
     ),
     "shifrut2018": Source(
         (_at(f"{_GEO}/series/GSE119nnn/GSE119450/suppl", "GSE119450_RAW.tar", None, None),),
         "counts",
-        "Shifrut E, et al. Cell 175, 1958-1971 (2018); GEO GSE119450.",
         memory_mb=4000,
         minutes=20,
     ),
@@ -255,7 +243,6 @@ SOURCES: dict[str, Source] = {
             ),
         ),
         "counts",
-        "Schmidt R, et al. Science 375, eabj4008 (2022); Zenodo 5784651.",
         memory_mb=4000,
         minutes=30,
     ),

@@ -11,8 +11,11 @@ from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
-from isal import isal_zlib
+import pyarrow as pa
+from isal import igzip, isal_zlib
+from pyarrow import csv
 from tqdm import tqdm
+from tqdm.utils import CallbackIOWrapper
 
 from signrate.errors import InputError, listing
 from signrate.labels import unique_ids
@@ -96,10 +99,6 @@ def read_columns(
 
     With `row_names`, each row starts with a field that the header omits, as R writes it.
     """
-    import pyarrow as pa
-    from isal import igzip
-    from pyarrow import csv
-
     with reading(path):
         with igzip.open(path, "rt", encoding="utf-8") as text:
             header = [name.strip('"') for name in text.readline().rstrip("\n").split(separator)]
@@ -109,7 +108,9 @@ def read_columns(
             table = csv.read_csv(
                 stream,
                 csv.ReadOptions(
-                    column_names=[""] * row_names + header, skip_rows=1, use_threads=False
+                    column_names=["", *header] if row_names else header,
+                    skip_rows=1,
+                    use_threads=False,
                 ),
                 csv.ParseOptions(delimiter=separator),
                 csv.ConvertOptions(
@@ -129,8 +130,6 @@ def progress(label: str, total: int | None, unit: str = "B") -> tqdm:
 
 def unpack(stream: IO[bytes], target: Path, size: int | None = None) -> Path:
     """Copy an archive's member to disk, since HDF5 needs random access."""
-    from tqdm.utils import CallbackIOWrapper
-
     with target.open("wb") as file, progress("Unpacking", size) as bar:
         shutil.copyfileobj(stream, CallbackIOWrapper(bar.update, file, "write"), 1 << 22)
     return target

@@ -1,23 +1,19 @@
 """L1000 phase II, level 4 (Subramanian et al. 2017, GEO GSE70138): z-scores of drug wells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import Any, cast
 
 import pandas as pd
 from isal import igzip
 
+from signrate.io.gct import read_gctx
 from signrate.io.h5ad_writer import writing
+from signrate.io.matrix import MemoryMatrix
 from signrate.sources.checks import compare, positions, reading, unpack
 from signrate.sources.l1000_design import (
-    CELL_LINES,
-    DOSE_TOLERANCE,
-    REPLICATES,
     read_design,
 )
-
-if TYPE_CHECKING:
-    from signrate.io.matrix import MemoryMatrix
 
 SCORES = "GSE70138_Broad_LINCS_Level4_ZSPCINF_mlr12k_n345976x12328_2017-03-06.gctx.gz"
 SPOT_VALUES = {
@@ -27,36 +23,20 @@ SPOT_VALUES = {
 
 
 def prepare(
-    files: Mapping[str, Path],
-    output: Path,
-    *,
-    published: bool = True,
-    cell_lines: Sequence[str] = CELL_LINES,
-    replicates: Sequence[str] = REPLICATES,
-    complete_only: bool = True,
-    dose_tolerance: float = DOSE_TOLERANCE,
+    files: Mapping[str, Path], output: Path, *, published: bool = True, **options: Any
 ) -> None:
-    """Write the landmark genes' z-scores for the wells that `read_design` chooses.
+    """Write the landmark genes' z-scores for the wells that `options` choose; see `read_design`.
 
     The matrix, about 17 GB, is unpacked beside the output for the time being.
     """
-    from signrate.io.gct import read_gctx
-
-    design = read_design(
-        files,
-        published=published,
-        cell_lines=cell_lines,
-        replicates=replicates,
-        complete_only=complete_only,
-        dose_tolerance=dose_tolerance,
-    )
+    design = read_design(files, published=published, **options)
     path = files[SCORES]
     with writing(output) as store:
         with reading(path), igzip.open(path) as stream:
             unpacked = unpack(stream, store.scratch / SCORES.removesuffix(".gz"))
         scores = read_gctx(unpacked, genes=design.var.index)
         unpacked.unlink()
-        values = cast("MemoryMatrix", scores.matrix).values
+        values = cast(MemoryMatrix, scores.matrix).values
         if published:
             _compare_spot_values(
                 path, pd.DataFrame(values, scores.obs.index, scores.var.index, copy=False)

@@ -1,7 +1,8 @@
 """The Bayesian reanalysis of L1000 phase II, level 4 (Qiu et al. 2020)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -12,9 +13,6 @@ from signrate.io.h5ad_writer import writing
 from signrate.labels import unique_ids
 from signrate.sources.checks import positions, progress, reading, require, tolerate
 from signrate.sources.l1000_design import (
-    CELL_LINES,
-    DOSE_TOLERANCE,
-    REPLICATES,
     WELLS,
     Design,
     read_design,
@@ -31,28 +29,14 @@ _PLACE = r"^((?:[^_]+_){3}X\d+).*[:_]([A-P]\d\d)$"
 
 
 def prepare(
-    files: Mapping[str, Path],
-    output: Path,
-    *,
-    published: bool = True,
-    cell_lines: Sequence[str] = CELL_LINES,
-    replicates: Sequence[str] = REPLICATES,
-    complete_only: bool = True,
-    dose_tolerance: float = DOSE_TOLERANCE,
+    files: Mapping[str, Path], output: Path, *, published: bool = True, **options: Any
 ) -> None:
     """Write the reanalysed z-scores, with NaN for the wells that the reanalysis discarded.
 
     The parameters are those of `l1000.prepare`. Given the same options, the two files have the
     same rows and genes in the same order. GEO's two tables are needed, but not its matrix.
     """
-    design = read_design(
-        files,
-        published=published,
-        cell_lines=cell_lines,
-        replicates=replicates,
-        complete_only=complete_only,
-        dose_tolerance=dose_tolerance,
-    )
+    design = read_design(files, published=published, **options)
     path = files[SCORES]
     with reading(path), h5py.File(path, "r", locking=False) as file:
         wells = _well_ids(path, _text(file["colid"]), design.all_wells)

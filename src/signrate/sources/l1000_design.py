@@ -14,8 +14,6 @@ from signrate.sources.checks import compare, read_columns, tolerate
 WELLS = "GSE70138_Broad_LINCS_inst_info_2017-03-06.txt.gz"
 GENES = "GSE70138_Broad_LINCS_gene_info_2017-03-06.txt.gz"
 CELL_LINES = ("A375", "HA1E", "HELA", "HT29", "MCF7", "PC3", "YAPC")
-REPLICATES = ("X1", "X2", "X3")
-DOSE_TOLERANCE = 0.05
 
 PUBLISHED = {
     "listed_wells": 345_976,
@@ -50,10 +48,10 @@ def read_design(
     files: Mapping[str, Path],
     *,
     published: bool,
-    cell_lines: Sequence[str],
-    replicates: Sequence[str],
-    complete_only: bool,
-    dose_tolerance: float,
+    cell_lines: Sequence[str] = CELL_LINES,
+    replicates: Sequence[str] = ("X1", "X2", "X3"),
+    complete_only: bool = True,
+    dose_tolerance: float = 0.05,
 ) -> Design:
     """Choose the landmark genes, and the wells that had a drug for 24 hours.
 

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 import h5py
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from signrate.errors import InputError, listing
 from signrate.io.h5ad_writer import CountRows, whole_counts, writing
@@ -114,8 +115,6 @@ def _copy_counts(
     name: str, counts: h5py.Group, cells: pd.DataFrame, columns: np.ndarray, rows: CountRows
 ) -> list[np.ndarray]:
     """Append the cells that have a donor; return their row sizes, block by block."""
-    from scipy.sparse import csr_array
-
     # Genes by cells in CSC is cells by genes in CSR.
     indptr, dims = counts["indptr"][()].astype(np.int64), counts.attrs["dims"].tolist()
     if dims != [len(columns), len(cells)] or len(indptr) != len(cells) + 1:

@@ -9,6 +9,7 @@ import pandas as pd
 from signrate.io.h5ad_writer import writing
 from signrate.labels import unique_ids
 from signrate.sources.checks import compare, read_columns, tolerate
+from signrate.sources.triplets import copy_triplets
 
 MATRIX = "GSM4150378_sciPlex3_A549_MCF7_K562_screen_UMI.count.matrix.gz"
 GENES = "GSM4150378_sciPlex3_A549_MCF7_K562_screen_gene.annotations.txt.gz"
@@ -48,8 +49,6 @@ def prepare(
 
     `hash_qc` drops the cells that fail the authors' checks on their well and plate hashes.
     """
-    from signrate.sources.triplets import copy_triplets
-
     genes = read_columns(files[GENES], {"id": "string", "gene_short_name": "string"}, separator=" ")
     genes.index = unique_ids(files[GENES], genes["id"], "genes")
     human = genes["id"].str.startswith("ENSG").to_numpy(bool)

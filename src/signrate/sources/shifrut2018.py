@@ -6,21 +6,19 @@ import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, cast
 
 import numpy as np
 import pandas as pd
 from isal import igzip
+from scipy import sparse
 
 from signrate.errors import InputError, listing
 from signrate.io.h5ad_writer import CountRows, whole_counts, writing
+from signrate.io.matrix import MemoryMatrix
+from signrate.io.tenx import read_tenx
 from signrate.labels import unique_ids
 from signrate.sources.checks import compare, progress, reading, require, unpack
-
-if TYPE_CHECKING:
-    from scipy import sparse
-
-    from signrate.io.matrix import MemoryMatrix
 
 
 @dataclass(frozen=True)
@@ -119,10 +117,8 @@ def _inflate(path: Path, file_name: str) -> io.BytesIO:
 
 def _read_matrix(
     path: Path, file_name: str, scratch: Path
-) -> tuple["sparse.csr_matrix", pd.DataFrame, pd.Index]:
+) -> tuple[sparse.csr_matrix, pd.DataFrame, pd.Index]:
     """Unpack one sample into a folder of its own, as the parts have the same names in all."""
-    from signrate.io.tenx import read_tenx
-
     name, folder = f"{file_name} in {path}", scratch / file_name
     folder.mkdir()
     with reading(name), tarfile.open(fileobj=_inflate(path, file_name)) as archive:
@@ -130,7 +126,7 @@ def _read_matrix(
             unpack(_member(name, archive, part), folder / part)
     data = read_tenx(folder)
     shutil.rmtree(folder)
-    counts = cast("MemoryMatrix", data.matrix).values
+    counts = cast(MemoryMatrix, data.matrix).values
     counts.sum_duplicates()
     counts.data = whole_counts(name, counts.data)
     return counts, data.var, data.obs.index
