@@ -64,7 +64,7 @@ def test_only_the_users_analysis_runs_and_nothing_is_copied(folder):
 
 def test_scattered_jobs_and_the_loaded_folder_give_the_librarys_numbers(folder):
     library = sr.analyze(folder / MINE["path"], **SETTINGS, entropy=True)
-    written = pd.read_csv(folder / "results/mine/curve.tsv", sep="\t", float_precision="round_trip")
+    written = pd.read_csv(folder / "results/mine/curve.tsv", sep="\t", engine="pyarrow")
     pd.testing.assert_frame_equal(written, library.curve, check_exact=True)
     pd.testing.assert_frame_equal(sr.load(folder / "results/mine").curve, library.curve)
     assert len(table(folder / "results/mine/hits.tsv")) == len(library.hits)

@@ -56,7 +56,7 @@ def draw(canvas: Figure, table: pd.DataFrame) -> None:
         title = rf"$m$ = {blocks:,}, $\epsilon$ = {_number(epsilon)}"
         ax.set_title(title, pad=10)
         ax.set(xlabel="Error $t$", xlim=(0, _ERRORS[-1]), yscale="log", ylim=(1e-7, 2))
-        absent = "\nBounds II and III do not apply" * bool(np.isinf(divergence))
+        absent = "\nBounds II and III do not apply" if np.isinf(divergence) else ""
         note = rf"$D_\chi$ = {_number(divergence)}{absent}"
         ax.text(0.04, 0.03, note, transform=ax.transAxes, size=7.5)
     axes[0].set_ylabel(r"$P\,(\,|\mathrm{RSP} - \mathrm{RSR}| \geq t\,)$")

@@ -22,7 +22,8 @@ _PRINT: dict[Any, Any] = {
 
 def read_tables(*paths: str | Path) -> tuple[list[pd.DataFrame], bool]:
     """Read result tables without their stamps, and say whether any is simulated."""
-    tables = [pd.read_csv(path, sep="\t", float_precision="round_trip") for path in paths]
+    # Unlike the default parser, Arrow's gives back every digit that was written.
+    tables = [pd.read_csv(path, sep="\t", engine="pyarrow") for path in paths]
     simulated = any("data" in table for table in tables)
     return [table.drop(columns="data", errors="ignore") for table in tables], simulated
 
