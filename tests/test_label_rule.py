@@ -8,6 +8,7 @@ from natsort import natsorted
 from signrate.errors import InputError
 from signrate.labels import (
     as_labels,
+    combinations,
     distinct_names,
     find,
     is_among,
@@ -99,3 +100,17 @@ def test_numbers_match_by_text_first_and_then_by_value():
 
 def test_repeated_names_become_distinct():
     assert distinct_names(["A", "A", "A (2)", "A"]).tolist() == ["A", "A (3)", "A (2)", "A (4)"]
+
+
+@pytest.mark.parametrize("n_rows", [0, 5, 500])
+def test_combinations_are_numbered_in_the_order_of_their_labels(n_rows):
+    codes = np.random.default_rng(0).integers(-1, 4, (2 * n_rows, 3))
+    columns = {
+        name: pd.Categorical.from_codes(own, list("wxyz"))
+        for name, own in zip("abc", codes.T, strict=True)
+    }
+    rows = np.arange(0, 2 * n_rows, 2)
+    numbers, table = combinations(columns, rows)
+    distinct, expected = np.unique(codes[rows], axis=0, return_inverse=True)
+    assert numbers.tolist() == expected.ravel().tolist()
+    assert table.fillna("").to_numpy().tolist() == np.array([*"wxyz", ""])[distinct].tolist()

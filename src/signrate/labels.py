@@ -83,35 +83,41 @@ def as_labels(values: pd.Series, *, sort: bool = True) -> pd.Categorical:
         codes, distinct, sort = values.cat.codes.to_numpy(copy=True), values.cat.categories, False
     else:
         codes, distinct = pd.factorize(values)
-    categories = texts = pd.Index(_texts(distinct.to_numpy()), dtype=object)
-    if sort or texts.has_duplicates or "" in texts:
-        names = [name for name in dict.fromkeys(texts) if name]
-        categories = pd.Index(_in_natural_order(names) if sort else names, dtype=object)
-        # The -1 at the end serves the rows that were missing already.
-        codes = np.append(categories.get_indexer(texts), -1)[codes]
-    return pd.Categorical.from_codes(codes, categories)
+    if _are_spelt(distinct.to_numpy()):
+        names = distinct.astype(object, copy=False).rename(None)
+    else:
+        texts = pd.Index([text_of(value) or None for value in distinct.to_numpy()], dtype=object)
+        merged, names = texts.factorize()
+        codes = _renumbered(codes, merged)
+    if sort:
+        order = _natural_order(names.tolist())
+        codes, names = _renumbered(codes, np.argsort(order)), names.take(order)
+    return pd.Categorical.from_codes(codes, names)
 
 
-def _texts(values: np.ndarray) -> list[str]:
-    """Apply `text_of`, which is skipped for what it leaves alone: barcodes can number millions."""
-    if pd.api.types.infer_dtype(values, skipna=False) == "string":
-        together = ",".join(texts := values.tolist()) + ","
-        is_visible = together.isascii() and together.isprintable() and " " not in together
-        if is_visible and ".0," not in together:
-            return texts
-    return [text_of(value) for value in values]
+def _are_spelt(values: np.ndarray) -> bool:
+    """Say at a glance that `text_of` would leave these alone: barcodes can number millions."""
+    if pd.api.types.infer_dtype(values, skipna=False) != "string":
+        return False
+    together = f",{','.join(values.tolist())},"
+    is_visible = together.isascii() and together.isprintable()
+    return is_visible and not any(mark in together for mark in (" ", ".0,", ",,"))
 
 
-def _in_natural_order(names: list[str]) -> list[str]:
-    """Sort numbers by value, and other labels so that 'b2' comes before 'b10'."""
+def _renumbered(codes: np.ndarray, new_codes: np.ndarray) -> np.ndarray:
+    """The -1 at the end serves the rows that are missing."""
+    return np.append(new_codes, -1).astype(np.int32)[codes]
+
+
+def _natural_order(names: list[str]) -> list[int]:
+    """Order numbers by value, and other labels so that 'b2' comes before 'b10'."""
+    keys: Sequence[Any]
     if all(_NUMBER.fullmatch(name) for name in names):
-        return sorted(names, key=lambda name: (float(name.replace(",", ".")), name))
-    names = sorted(names)
-    together = "\n".join(names)
-    if not any(digit in together for digit in "0123456789"):
-        return names
-    keys = _DIGITS.sub(_padded, together).split("\n")
-    return [names[place] for place in sorted(range(len(names)), key=keys.__getitem__)]
+        keys = [float(name.replace(",", ".")) for name in names]
+    else:
+        keys = _DIGITS.sub(_padded, "\n".join(names)).split("\n")
+    alphabetical = sorted(range(len(names)), key=names.__getitem__)
+    return sorted(alphabetical, key=keys.__getitem__)
 
 
 def _padded(digits: re.Match[str]) -> str:
@@ -237,7 +243,7 @@ def lookalike_error(finding: str) -> InputError:
 
 def unique_ids(source: object, ids: Any, what: str) -> pd.Index:
     """Return `ids` as an index, refusing repeats."""
-    index = pd.Index(ids).rename(None)
+    index = (ids if isinstance(ids, pd.Index) else pd.Index(ids)).rename(None)
     if index.has_duplicates:
         repeated = listing(index[index.duplicated()].unique())
         raise InputError(f"{source}: {what} are repeated: {repeated}.")
@@ -292,10 +298,17 @@ def combinations(
     columns: dict[str, pd.Categorical], rows: np.ndarray
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """Number the combinations of labels that `rows` hold, and list them in order."""
-    codes = np.zeros(len(rows), np.int64)
+    codes, count = np.zeros(len(rows), np.int64), 1
     for labels in columns.values():
-        pairs = codes * (len(labels.categories) + 1) + labels.codes[rows]
-        codes = pd.factorize(pairs, sort=True)[0]
+        codes *= len(labels.categories) + 1
+        codes += labels.codes[rows]
+        codes += 1  # A missing label is -1.
+        count *= len(labels.categories) + 1
+        if count > len(rows):
+            codes, distinct = pd.factorize(codes, sort=True)
+            count = len(distinct)
+    # With no more possible codes than rows, counting is quicker than hashing.
+    codes = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
     example = np.empty(codes.max(initial=-1) + 1, np.int64)
     example[codes] = rows
     table = {name: np.asarray(labels[example], dtype=object) for name, labels in columns.items()}

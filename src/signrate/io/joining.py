@@ -1,7 +1,7 @@
 """Join a table of labels to cells, wells, samples or genes: by id, and never by position."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -32,6 +32,13 @@ class _Column:
     def __init__(self, values: pd.Series) -> None:
         self.name, self.values = str(values.name or ""), values
         self._matches: dict[_Column, np.ndarray] = {}
+
+    @classmethod
+    def of_index(cls, ids: pd.Index) -> "_Column":
+        """Ids that are distinct serve as their own categories, which spares hashing them again."""
+        if ids.is_unique and not ids.hasnans:
+            return cls(pd.Series(pd.Categorical.from_codes(np.arange(len(ids)), ids), name=""))
+        return cls(pd.Series(ids, name=""))
 
     def codes_in(self, other: "_Column") -> np.ndarray:
         """Return the other column's code for each of this one's labels, or -1."""
@@ -95,7 +102,7 @@ class Joined:
 
     labels: pd.DataFrame
     rows: np.ndarray
-    used: list[int]
+    used: np.ndarray
     key_names: list[str]
     by_id: bool
     notes: list[str]
@@ -108,7 +115,8 @@ class Labeller:
         self._settings = settings
         self._latest: LabelTable | None = None
         self._last_user = {_identity(file.labels): file for file in files if file.labels}
-        self._owners: dict[object, dict[int, str]] = {table: {} for table in self._last_user}
+        # For each table, by the number of each row, the name of the file that it labelled.
+        self._owners: dict[object, np.ndarray] = {}
 
     def label(self, screen: Screen, file: InputFile) -> tuple[Screen, np.ndarray]:
         """Return the screen with its labels, and which of its rows the table has."""
@@ -124,18 +132,22 @@ class Labeller:
         for name, label in file.fixed_labels(self._settings).items():
             table = table.where(name, text_of(label))
         joined = table.join(screen.obs, file.name)
-        owners = self._owners[_identity(file.labels)]
-        if are_cells and joined.by_id and (shared := sorted(owners.keys() & joined.used)):
+        identity = _identity(file.labels)
+        if identity not in self._owners:
+            self._owners[identity] = np.full(whole.table.index[-1] + 1, None)
+        owners = self._owners[identity]
+        shared = np.sort(joined.used[pd.notna(owners[joined.used])])
+        if are_cells and joined.by_id and len(shared):
             raise InputError(
                 f"{file.labels.path}: rows {listing(shared, 3)} fit cells of both "
                 f"{owners[shared[0]]} and {file.name}. Give each file its own `labels`, or add "
                 f"a column {replicate_column(self._settings)!r} with the names used in `path`."
             )
-        owners.update(dict.fromkeys(joined.used, file.name))
+        owners[joined.used] = file.name
         # Cell Ranger lists only the cells in which it found a guide.
         notes = screen.notes + ([] if CALLS in table.table else joined.notes)
-        if file is self._last_user[_identity(file.labels)] and len(owners) < len(whole.table):
-            notes += whole.notes_on_unused(list(owners), joined.key_names)
+        if file is self._last_user[identity]:
+            notes += whole.notes_on_unused(pd.notna(owners[whole.table.index]), joined.key_names)
         return replace(screen, obs=joined.labels, notes=notes), joined.rows >= 0
 
 
@@ -175,7 +187,7 @@ class LabelTable:
 
     def join(self, obs: pd.DataFrame, source: str) -> Joined:
         """Add the table's columns to `obs`, in place of any that have the same names."""
-        index = _Column(pd.Series(obs.index, name=""))
+        index = _Column.of_index(obs.index)
         try:
             keys = self._named_keys(obs, index, source) or self._find_keys(obs, index, source)
             # The data's keys, as the table's codes for them.
@@ -214,13 +226,13 @@ class LabelTable:
                 f"{_spelled([key[0] for key in keys], unlabelled[:2])}."
             )
         key_names = [theirs.name for _, theirs in keys]
-        return Joined(labels, rows, self.table.index[used].tolist(), key_names, by_id, notes)
+        return Joined(labels, rows, self.table.index[used].to_numpy(), key_names, by_id, notes)
 
-    def notes_on_unused(self, used: Collection[int], key_names: list[str]) -> list[str]:
+    def notes_on_unused(self, used: np.ndarray, key_names: list[str]) -> list[str]:
         """Say how many rows with an id have labelled nothing."""
         columns = [self._named(name) for name in key_names]
         has_id = np.min([one.labels.codes for one in columns], axis=0) >= 0
-        unused = np.flatnonzero(has_id & ~self.table.index.isin(used))
+        unused = np.flatnonzero(has_id & ~used)
         if not len(unused):
             return []
         return [

@@ -180,11 +180,10 @@ def _spread(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Put values at their flat places, averaging those that share one. Also return such places."""
     matrix = np.full(shape[0] * shape[1], np.nan)
-    # Of the rows that share a place, only one is left there.
-    matrix[places] = np.arange(len(places))
-    repeated = np.unique(places[matrix[places] != np.arange(len(places))])
     matrix[places] = values
-    if len(repeated):
+    repeated = places[:0]
+    if np.count_nonzero(~np.isnan(matrix)) < len(places):
+        repeated = np.flatnonzero(np.bincount(places) > 1)
         shared = np.isin(places, repeated)
         matrix[repeated] = pd.Series(values[shared]).groupby(places[shared]).mean()
     return matrix.reshape(shape), repeated

@@ -35,7 +35,7 @@ def read_panel(panel: Any, known: Iterable[str] = ()) -> list[str]:
     return names
 
 
-def _rows(path: Path, genes: set[str]) -> list[list[str]]:
+def _rows(path: Path, genes: set[str]) -> table_files.Rows:
     if path.suffix.lower() in table_files.PARQUET:
         table = read_table(path)
         return [list(table.columns), *table.astype("string").fillna("").to_numpy().tolist()]

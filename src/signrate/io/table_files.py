@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
@@ -85,7 +85,7 @@ def from_frame(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis([str(name).strip() for name in table.columns], axis=1)
 
 
-def read_sheets(path: Path, sheet: str | None = None) -> dict[str, list[list[str]]]:
+def read_sheets(path: Path, sheet: str | None = None) -> dict[str, Rows]:
     """Return the cells of a workbook's sheets that are not empty, or of the named one."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -94,17 +94,19 @@ def read_sheets(path: Path, sheet: str | None = None) -> dict[str, list[list[str
             known = book.sheet_names
             names = [name for name in known if sheet is None or likeness(name) == likeness(sheet)]
             opened = {n: book.get_sheet_by_name(n, load_merged_cells=False) for n in names}
-            sheets = {n: cells.to_python(skip_empty_area=False) for n, cells in opened.items()}
     except CalamineError as error:
         raise InputError(f"{path}: this is not a readable workbook: {error}") from None
     if not names:
         raise InputError(f"{path}: there is no sheet {sheet!r}. {nearest(sheet, known)}")
-    return {name: [_as_text(row) for row in rows] for name, rows in sheets.items() if rows}
+    return {n: list(map(_as_text, cells.iter_rows())) for n, cells in opened.items() if cells.start}
 
 
-def _as_text(row: Iterable[object]) -> list[str]:
-    """Spell cells out. Workbooks store every number as a float, so 10.0 was typed as 10."""
-    return [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
+def _as_text(row: Iterable[object]) -> tuple[str, ...]:
+    """Spell cells out. Workbooks store every number as a float, so 10.0 was typed as 10.
+
+    Unlike lists, a million tuples of text cost the garbage collector nothing.
+    """
+    return tuple([str(one).removesuffix(".0") if type(one) is float else str(one) for one in row])
 
 
 def read_workbook(
@@ -261,12 +263,14 @@ def _parse(path: Path, separator: str, width: int, start: int, skip: int) -> lis
         return "skip"
 
     names = [str(n) for n in range(width)]
+    # Each block cuts every column once more, so blocks must grow with the columns.
+    block_size = min(max(width << 13, 1 << 22), 1 << 28)
     with open_bytes(path) as file:
         cells = pyarrow.csv.read_csv(
             file,
             # With threads, Arrow would not know the numbers of uneven rows.
             pyarrow.csv.ReadOptions(
-                column_names=names, skip_rows=skip, block_size=1 << 22, use_threads=False
+                column_names=names, skip_rows=skip, block_size=block_size, use_threads=False
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
@@ -315,7 +319,7 @@ def _inserted(cells: pa.ChunkedArray, extra: pa.ChunkedArray, places: np.ndarray
 
 
 def _columns(
-    path: Path, rows: dict[int, list[str]], width: int, start: int
+    path: Path, rows: Mapping[int, Sequence[str]], width: int, start: int
 ) -> list[pa.ChunkedArray]:
     """Gather numbered rows of any length; those that stop early are empty from there on."""
     cells: list[str | None] = []
