@@ -39,6 +39,15 @@ def test_labels_follow_ids_and_the_rest_is_reported(join, text):
 
 
 @pytest.mark.parametrize(
+    ("kind", "n_listed", "is_noted"), [("counts", 5, False), ("bulk", 5, True), ("bulk", 9, False)]
+)
+def test_spare_rows_are_noted_only_if_a_few_samples_seem_lost(join, kind, n_listed, is_noted):
+    table = pd.DataFrame({"drug": "a"}, [f"s{n}" for n in range(n_listed)])
+    notes = join(table, table.index[:4], kind=kind).notes
+    assert ["not in the data, such as 's4'" in note for note in notes] == [True] * is_noted
+
+
+@pytest.mark.parametrize(
     ("own", "theirs"),
     [
         ("{bases}", "{bases}-1"),
@@ -124,7 +133,8 @@ def test_wells_are_joined_by_plate_and_well(join, named):
 
 def test_one_plate_map_serves_every_plate(join):
     table = pd.DataFrame({"well": ["A02", "A01", "A03", "A04"], "drug": list("bacd")})
-    assert drugs(join(table, range(4), obs=WELLS, kind="profiles")) == list("abab")
+    screen = join(table, range(4), obs=WELLS, kind="profiles")
+    assert (drugs(screen), screen.notes) == (list("abab"), [])
 
 
 def test_one_plate_finds_its_wells_in_a_table_of_all_plates(join):
@@ -167,7 +177,9 @@ def test_the_wells_of_a_real_image_screen_are_labelled_unaided(mirror):
     wells = pd.read_csv(folder / "ljosa_jbiomolscreen_2013_per_well_mean.csv.gz", usecols=[0, 1])
     data = ad.AnnData(np.ones((len(wells), 1)), wells.set_axis(wells.index.astype(str)))
     images = folder / "BBBC021_v1_image.csv.gz"
-    obs = opened(data, kind="profiles", labels=images, perturbation="Image_Metadata_Compound").obs
+    screen = opened(data, kind="profiles", labels=images, perturbation="Image_Metadata_Compound")
+    obs = screen.obs
+    assert not screen.notes
     keys = [f"{name}_DAPI" for name in wells]
     expected = pd.read_csv(images).groupby(keys).first().loc[pd.MultiIndex.from_frame(wells)]
     assert obs["Image_Metadata_Compound"].tolist() == expected["Image_Metadata_Compound"].tolist()

@@ -117,6 +117,7 @@ class Labeller:
         self._last_user = {_identity(file.labels): file for file in files if file.labels}
         # For each table, by the number of each row, the name of the file that it labelled.
         self._owners: dict[object, np.ndarray] = {}
+        self._left_unlabelled: set[object] = set()
 
     def label(self, screen: Screen, file: InputFile) -> tuple[Screen, np.ndarray]:
         """Return the screen with its labels, and which of its rows the table has."""
@@ -146,8 +147,15 @@ class Labeller:
         owners[joined.used] = file.name
         # Cell Ranger lists only the cells in which it found a guide.
         notes = screen.notes + ([] if CALLS in table.table else joined.notes)
+        if (joined.rows < 0).any():
+            self._left_unlabelled.add(identity)
         if file is self._last_user[identity]:
-            notes += whole.notes_on_unused(pd.notna(owners[whole.table.index]), joined.key_names)
+            used = pd.notna(owners[whole.table.index])
+            # Tables often cover more than the data, such as other plates or cells that failed QC.
+            # But spare rows may be the unlabelled ones misspelt, or a few samples that got lost.
+            lost_samples = joined.by_id and not are_cells and used.mean() > 0.5
+            if identity in self._left_unlabelled or lost_samples:
+                notes += whole.notes_on_unused(used, joined.key_names)
         return replace(screen, obs=joined.labels, notes=notes), joined.rows >= 0
 
 
