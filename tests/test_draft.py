@@ -148,6 +148,53 @@ def test_tables_of_results(draft):
     assert "cannot run yet:\n  All 360 non-zero values" in draft("unsigned.csv")[1]
 
 
+def knock_downs(column, labels, controls=False):
+    """Two reagents of each target in three batches. The first has an off-target effect on G0."""
+    targets = [*GENES[:60], *["non-targeting"] * (8 if controls else 0)]
+    rows = pd.MultiIndex.from_product(
+        [targets, [0, 1], list("abc")], names=["target", "nth", "batch"]
+    )
+    obs = rows.to_frame(index=False).rename(index=str)
+    nth, target = obs.pop("nth").to_numpy(), pd.factorize(obs["target"])[0]
+    obs[column] = [labels[n].format(gene) for n, gene in zip(nth, obs["target"], strict=True)]
+    rng = np.random.default_rng(0)
+    effects = rng.choice([-6, 0, 6], (61, 120), p=[0.03, 0.94, 0.03])
+    effects[60] = effects[:, 0] = 0
+    values = effects[target] + rng.normal(size=(len(obs), 120))
+    values[(nth == 0) & (target < 10), 0] += 12
+    ad.AnnData(values, obs, pd.DataFrame(index=GENES)).write_h5ad("rnai.h5ad")
+    return "rnai.h5ad"
+
+
+@pytest.mark.parametrize("controls", [False, True])
+@pytest.mark.parametrize(("column", "labels"), [("siRNA", "AB"), ("set", ["sh-1", "sh-2"])])
+def test_reagents_confirm_one_another(draft, column, labels, controls):
+    path = knock_downs(column, labels, controls)
+    by_reagent = check_runs(draft(path), replicate=column, strata=["batch"])
+    by_batch = sr.analyze(path, kind="scores", perturbation="target", replicate="batch")
+    off_target = [
+        len(one.hits.query("certified and gene == 'G0'")) for one in (by_reagent, by_batch)
+    ]
+    assert by_reagent.n_hits > 300
+    assert off_target[0] <= 2 and off_target[1] >= 10
+
+
+@pytest.mark.parametrize(("column", "labels"), [("oligo_id", ["{}_x", "{}_y"]), ("lot", "AB")])
+def test_what_may_be_reagents_is_pointed_out(draft, tmp_path, column, labels):
+    path = knock_downs(column, labels)
+    check_runs(draft(path), perturbation=["target"], replicate="batch")
+    draft_config(path, "rnai.yaml")
+    assert f'differ in "{column}" are pooled' in (tmp_path / "rnai.yaml").read_text()
+
+
+def test_guides_in_a_table_of_results_are_no_replicates(draft):
+    guides = pooled_cells()["sgRNA"].unique()
+    table = pd.MultiIndex.from_product([guides, GENES], names=["guide", "gene"]).to_frame(False)
+    z = np.random.default_rng(0).normal(size=len(table))
+    table.assign(target=table["guide"].str[:-2], z=z).to_csv("results.csv", index=False)
+    assert "`replicate` is missing" in draft("results.csv")[1]
+
+
 def test_a_table_with_negative_controls_asks_for_the_direction(draft):
     pd.DataFrame({"role": ["bait", "Negative control"] * 60, "z": range(120)}, GENES).to_csv(
         "t.csv"
@@ -171,7 +218,7 @@ def test_an_existing_config_is_left_alone(tmp_path):
         ("papalexi2021/papalexi2021.h5ad", {"normalize": "total_umis", "guide": "guide"}),
         ("zhao2021/zhao2021.h5ad", {"replicate": "patient_id", "unit": "sample_id"}),
         ("rohban2017/rohban2017_level4.h5ad", {"kind": "scores", "replicate": "replicate"}),
-        ("fischer2015/fischer2015.h5ad", {"kind": "scores", "perturbation": ["target"]}),
+        ("fischer2015/fischer2015.h5ad", {"perturbation": ["target"], "replicate": "design"}),
         ("rodriguez2021/DGE1-counts.csv.gz", {"control": ["Drug control"]}),
         ("rodriguez2021/DGE2-counts.csv.gz", {"perturbation": ["Drug", "Concentration"]}),
         ("schurch2016/counts.tsv.gz", {"kind": "bulk", "control": ["WT"]}),

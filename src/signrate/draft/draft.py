@@ -90,12 +90,7 @@ def draft_design(draft: Draft, guesses: Guesses) -> None:
         if first and not guesses.controls:
             meaning += f", one of {listing(known)}"
         draft.guess("control", as_pattern(guesses.controls, known), meaning)
-    if guesses.replicate:
-        draft.guess("replicate", guesses.replicate, "separate repeats of the experiment")
-    if guesses.guide and kind in ("counts", "scores"):
-        draft.guess("guide", guesses.guide, "guides of one target confirm one another")
-    if guesses.strata and kind != "scores":
-        draft.guess("strata", guesses.strata, "treated and controls are compared within these")
+    _draft_replicates(draft, guesses)
     if len(keys) > 1:
         draft.guess("blocks", keys[:1], "the doses or times of one treatment are related")
     elif kind == "scores":
@@ -104,6 +99,31 @@ def draft_design(draft: Draft, guesses: Guesses) -> None:
         )
     if kind == "counts":
         _draft_unit(draft, guesses)
+
+
+def _draft_replicates(draft: Draft, guesses: Guesses) -> None:
+    """An off-target effect recurs in every repeat, so only another reagent can expose it."""
+    kind = draft.values["kind"]
+    reagent = None if kind == "counts" else guesses.reagent
+    strata = guesses.strata if reagent or kind != "scores" else []
+    if reagent:
+        meaning = "a target's reagents confirm one another, against off-target effects"
+        draft.guess("replicate", reagent, meaning)
+        strata = [*filter(None, [guesses.replicate]), *strata]
+    elif guesses.replicate:
+        draft.guess("replicate", guesses.replicate, "separate repeats of the experiment")
+    if guesses.guide and kind == "counts":
+        draft.guess("guide", guesses.guide, "guides of one target confirm one another")
+    elif guesses.guide and kind == "scores":
+        draft.guess("guide", guesses.guide, "the column that names each row's guide")
+    if strata:
+        draft.guess("strata", strata, "rows are compared only within these")
+    if kind != "counts" and not reagent and guesses.averaged:
+        draft.suggestions += [
+            f"# CONFIRM: rows that differ in {_quoted(guesses.averaged[0])} are pooled. If these",
+            "# are a target's reagents, such as siRNAs, the off-target effect of one can pass for",
+            "# a hit. Add the column to `perturbation` to test each on its own.",
+        ]
 
 
 def _draft_unit(draft: Draft, guesses: Guesses) -> None:

@@ -24,11 +24,8 @@ _CONTROLS = (
 )
 _NUMBERED = r"([-. ]*(g|sg|guide)?\d+)*"
 _MENTIONS_CONTROL = r"(?!.*\bpos).*\b(control|ctrl|vehicle|dmso)\b.*"
-# Columns with names of these roles are unlikely to be the perturbation.
-_OTHER_ROLES = (
-    *("guide", "dose", "time", "cell type"),
-    *("replicate", "batch", "culture plate", "lane", "unit"),
-)
+# Columns that are named for these roles hold neither perturbations nor their reagents.
+_DESIGN_ROLES = ("dose", "time", "cell type", "replicate", "batch", "culture plate", "lane", "unit")
 _DESCRIBES_LABEL = re.compile(r"\b(type|class|n|num|umis?|counts?|fraction)\b")
 _TOTALS = re.compile(r"(?!.*(guide|grna|adt|hto|mt\b|mito|ribo|log|pct)).*(total|count|umi|lib)")
 _REFERENCE = re.compile(r"plasmid|pdna|library|initial|input|baseline|\b(t|d|day) ?0+(?!\d)")
@@ -37,6 +34,9 @@ _REPLICATE_MARK = re.compile(
     r"|(?<!day)(?<![-_. ][dt])(?<!^[dt])(?<![-_. \d])[-_. ]?\d$",
     re.IGNORECASE,
 )
+# A reagent's number among those of its target, as `likeness` spells it: 'sirna 2', 'sh1'.
+_NTH_REAGENT = re.compile(r"((e?si|sh|ds|sg)(rna)?|grna|guide|hairpin|oligo|aso)[-.# ]*(\d+|[a-z])")
+_MOST_REAGENTS = 12
 _MOST_NUMBERS = 2000
 
 
@@ -72,7 +72,7 @@ class Guesses:
     def perturbation(self) -> str | None:
         """The column of treatments: by preference one that has controls, and not one of guides."""
         named = self.named_like("perturbation")
-        elsewhere = self.named_like(*_OTHER_ROLES)
+        elsewhere = self.named_like("guide", *_DESIGN_ROLES)
         unnamed = [name for name in self._varied if name not in elsewhere and name not in named]
         ranked = sorted(
             [*named, *unnamed, *self.named_like("guide")],
@@ -117,10 +117,17 @@ class Guesses:
         return next((n for n in found if self._share_divided(n) > 0), None)
 
     @cached_property
+    def _treatment(self) -> list[str]:
+        """The columns that together name a treatment."""
+        parts = [self.perturbation, *map(self.within_perturbations, ("dose", "time"))]
+        return list(filter(None, parts))
+
+    @cached_property
     def rows_each(self) -> float:
         """How many rows a typical treatment has."""
-        keys = [self.perturbation, *filter(None, map(self.within_perturbations, ("dose", "time")))]
-        return float(self._treated.groupby(keys).size().median()) if keys[0] else len(self.obs)
+        if not self.perturbation:
+            return len(self.obs)
+        return float(self._treated.groupby(self._treatment).size().median())
 
     @cached_property
     def replicate(self) -> str | None:
@@ -135,6 +142,47 @@ class Guesses:
         """A column of guides divides the targets, and each of its labels has one target."""
         found = [n for n in self._others("guide") if self.obs[n].dtype.kind not in "iufb"]
         return next((name for name in found if self.perturbation and self._nested([name])), None)
+
+    @cached_property
+    def averaged(self) -> list[str]:
+        """List the columns of no known role that divide most treatments within a replicate.
+
+        They may name reagents. Those that say so, by their name or their labels, come first.
+        """
+        if not self.perturbation or self._treated.empty:
+            return []
+        keys = [*self._treatment, *filter(None, [self.replicate])]
+        known = {*keys, *self.named_like(*_DESIGN_ROLES)}
+        found = []
+        for name in (name for name in self._varied if name not in known):
+            if self.obs[name].dtype.kind == "f" or _DESCRIBES_LABEL.search(_words(name)):
+                continue
+            each = self._treated.groupby(keys)[name].nunique().median()
+            # Reagents come in a library of targets and are used again, unlike a well's own name.
+            uses = self._treated.groupby([self.perturbation, name]).size()
+            recurs = uses.median() > 1 and self._treated[self.perturbation].nunique() > 2
+            if 1 < each <= _MOST_REAGENTS and (recurs or self._names_reagents(name)):
+                found.append(name)
+        return sorted(found, key=lambda name: not self._names_reagents(name))
+
+    def _names_reagents(self, column: str) -> bool:
+        labels = self._varied[column].categories[np.unique(self._treated[column].clip(lower=0))]
+        are_numbered = all(_NTH_REAGENT.fullmatch(likeness(label)) for label in labels)
+        return are_numbered or column in self.named_like("reagent", "guide")
+
+    @cached_property
+    def reagent(self) -> str | None:
+        """A column that numbers the reagents of every target alike, and so can name replicates.
+
+        If there are controls, each of its numbers must have some.
+        """
+        for name in filter(self._names_reagents, self.averaged):
+            numbers = set(self._treated[name])
+            controls = self.labels[name][self._varied[str(self.perturbation)].isin(self.controls)]
+            has_controls = controls.empty or numbers <= set(controls)
+            if len(numbers) <= _MOST_REAGENTS and has_controls and not self._nested([name]):
+                return name
+        return None
 
     @property
     def is_pooled(self) -> bool:

@@ -128,7 +128,7 @@ def _draft_results(draft: Draft, labels: pd.DataFrame, columns: dict[str, str]) 
     if guesses.perturbation is None and guesses.labels.columns.drop(guesses.replicate or []).empty:
         draft.values["path"] = {"path": draft.values["path"], "constants": {"contrast": "treated"}}
         draft.guess("perturbation", "contrast", "`constants` above names the one comparison")
-    if not guesses.replicate and not guesses.guide:
+    if "replicate" not in draft.values:
         meaning = "the column of replicates; or let `path` map each replicate's name to its file"
         draft.guess("replicate", None, meaning)
 
