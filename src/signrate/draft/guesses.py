@@ -62,8 +62,8 @@ class Guesses:
 
     def named_like(self, *roles: str) -> list[str]:
         """List the columns whose names suggest a role, the likeliest first."""
-        names = {without_metadata(name): name for name in self._varied}
-        return [names[name] for name in columns_named(names, *roles)]
+        found = columns_named(map(without_metadata, self._varied), *roles)
+        return [name for short in found for name in self._varied if without_metadata(name) == short]
 
     def _others(self, *roles: str) -> list[str]:
         return [name for name in self.named_like(*roles) if name != self.perturbation]

@@ -133,10 +133,10 @@ class Labeller:
         for name, label in file.fixed_labels(self._settings).items():
             table = table.where(name, text_of(label))
         joined = table.join(screen.obs, file.name)
-        identity = _identity(file.labels)
-        if identity not in self._owners:
-            self._owners[identity] = np.full(whole.table.index[-1] + 1, None)
-        owners = self._owners[identity]
+        identity, size = _identity(file.labels), whole.table.index[-1] + 1
+        if (identity, size) not in self._owners:  # Files may find different sheets of a workbook.
+            self._owners[identity, size] = np.full(size, None)
+        owners = self._owners[identity, size]
         shared = np.sort(joined.used[pd.notna(owners[joined.used])])
         if are_cells and joined.by_id and len(shared):
             raise InputError(
