@@ -71,6 +71,7 @@ def test_a_bad_analysis_names_its_cause(analysis, message):
         ({"analyses": {}}, "is empty"),
         ({"analyses": [GOOD]}, "must map names"),
         ({"sources": {"zhao2021": {"qc": True}}}, "zhao2021 has no options"),
+        ({"sources": {"l1000": {"cell_line": ["PC3"]}}}, "Did you mean 'cell_lines'"),
         ({"pathvars": {"result": "x"}}, "Did you mean 'results'"),
     ],
 )

@@ -74,6 +74,26 @@ def test_levels_given_as_scores_are_refused(shift):
         sr.analyze(as_screen(levels), **SCORES)
 
 
+@pytest.mark.parametrize("suffix", ["csv", "gct"])
+def test_levels_are_refused_in_other_formats_too(tmp_path, suffix):
+    data, path = as_screen(0.4 * noise() + 2.5 + 2 * noise(1, 40)), tmp_path / f"log_cpm.{suffix}"
+    wide, settings = pd.concat([data.obs, data.to_df()], axis=1), dict(SCORES)
+    if suffix == "csv":
+        wide.melt(list(data.obs), var_name="gene").to_csv(path, index=False)
+        settings["columns"] = {"gene": "gene", "statistic": "value"}
+    else:
+        path.write_text("#1.3\n40\t120\t0\t2\n" + wide.T.to_csv(sep="\t", index_label="id"))
+    with pytest.raises(sr.InputError, match="not signed scores"):
+        sr.analyze(path, **settings)
+
+
+@pytest.mark.filterwarnings("ignore:Variable names are not unique")
+def test_a_repeated_gene_does_not_take_the_name_of_another():
+    data = as_screen(noise())
+    data.var_names = ["A", "A", "A (2)", *data.var_names[3:]]
+    assert list(sr.analyze(data, **SCORES).scores.genes.index[:3]) == ["A", "A (3)", "A (2)"]
+
+
 def test_one_noisy_control_well_that_all_drugs_share_makes_no_hits():
     screens = (as_screen(noise(seed) - 1.5 * noise(99 - seed, (2, 1, 40))) for seed in range(20))
     assert not any(sr.analyze(data, **SCORES, blocks="drug").n_hits for data in screens)
