@@ -33,6 +33,8 @@ class LabelFile:
     path: Path
     id: Any = None
     sheet: str | None = None
+    # The ids of a sample sheet, by the columns sought. Hundreds of files may share one sheet.
+    sample_ids: dict[tuple[str, ...], Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def id_columns(self) -> list[str]:
@@ -110,6 +112,7 @@ def list_inputs(data: Any, settings: InputSettings) -> list[InputFile]:
     """Expand one input, a list of them, or a mapping from replicates to either."""
     named = isinstance(data, dict) and "path" not in data
     shared = {key: getattr(settings, key) for key in OPTIONS if getattr(settings, key)}
+    shared |= _label_files(shared)
     files = [
         _input_file(item, str(name) if named else None, shared)
         for name, items in (data.items() if named else [(None, data)])
@@ -205,9 +208,16 @@ def _input_file(setting: Any, replicate: str | None, shared: Mapping[str, Any]) 
     for key in ("columns", "constants"):
         if not isinstance(options.get(key, {}), dict):
             raise InputError(f"{file.name}: `{key}` must be a mapping, as in {{drug: x}}.")
-    for key in options.keys() & {"labels", "gene_labels", "feature_reference"}:
-        options[key] = LabelFile(**_with_path(options[key], ("id", "sheet")))
+    options |= _label_files(options)
     return replace(file, **options, replicate=replicate, inherited=frozenset(inherited))
+
+
+def _label_files(options: Mapping[str, Any]) -> dict[str, LabelFile]:
+    return {
+        key: LabelFile(**_with_path(options[key], ("id", "sheet")))
+        for key in ("labels", "gene_labels", "feature_reference")
+        if key in options and not isinstance(options[key], LabelFile)
+    }
 
 
 def _cell_ranger_outs(path: Path) -> tuple[Path, dict[str, Path]]:

@@ -57,7 +57,12 @@ def read_samples(file: InputFile, settings: Settings, threads: int | None) -> Sc
         if table.shape[1] == 3:
             table.columns = ["", "symbol", str(file.path)]
     has_metadata = any(map(is_metadata, table.columns))
-    sheet = None if has_metadata else _read_sheet(file.labels, own_labels)
+    sheet = None
+    if file.labels and not has_metadata:
+        known, sought = file.labels.sample_ids, tuple(own_labels)
+        if sought not in known:
+            known[sought] = _read_sheet(file.labels, sought)
+        sheet = known[sought]
     are_counts = settings.kind == "bulk"
     if has_metadata or _rows_are_samples(table, is_number, sheet, own_labels, are_counts):
         obs, var, values, notes = _samples_in_rows(table, is_number, own_labels, file, are_counts)
@@ -163,10 +168,8 @@ def _samples_in_rows(
     return obs.drop(columns="", errors="ignore"), var, np.ascontiguousarray(values.T), []
 
 
-def _read_sheet(labels: LabelFile | None, wanted: Sequence[str]) -> pd.DataFrame | None:
+def _read_sheet(labels: LabelFile, wanted: Sequence[str]) -> pd.DataFrame:
     """Return, as text, the columns of a sample sheet that could hold the samples' ids."""
-    if labels is None:
-        return None
     ids, table = labels.id_columns, label_table(labels, wanted)
     columns = [column(table, name) for name in ids] or [cells for _, cells in table.items()]
     if not ids and columns[1:] and is_row_numbers(columns[0]):
