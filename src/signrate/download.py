@@ -11,10 +11,10 @@ from urllib.parse import quote
 
 import requests
 import urllib3
-from tqdm import tqdm
 
 from signrate import __version__
 from signrate.errors import InputError
+from signrate.progress import progress
 from signrate.sources.catalog import RemoteFile
 
 _PAUSES = (1, 4, 15, 60)  # Seconds before each further try that follows one without progress.
@@ -233,18 +233,11 @@ def _retry_after(response: requests.Response) -> float:
 
 
 def _receive(response: requests.Response, part: _Part, total: int | None) -> None:
-    progress = tqdm(
-        desc=part.remote.name,
-        total=total or part.remote.size,
-        initial=part.size,
-        unit="B",
-        unit_scale=True,
-        mininterval=0.2 if sys.stderr.isatty() else 10,
-    )
-    with progress, part.path.open("ab") as file:
+    bar = progress(part.remote.name, total=total or part.remote.size, initial=part.size, unit="B")
+    with bar, part.path.open("ab") as file:
         while block := response.raw.read1(1 << 20, decode_content=False):
             file.write(block)
-            progress.update(len(block))
+            bar.update(len(block))
             if total is not None and file.tell() > total:
                 break
         file.flush()

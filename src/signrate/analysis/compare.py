@@ -283,10 +283,8 @@ def _noise_correlation(first: Scores, second: Scores) -> float:
 def _overlap(first: Hits, second: Hits, levels: list[float]) -> pd.DataFrame:
     if first.test is None or second.test is None:
         return pd.DataFrame(columns=_HIT_COLUMNS)
-    firsts, seconds = (
-        _hits_beside(first, second, levels[-1]),
-        _hits_beside(second, first, levels[-1]),
-    )
+    firsts = _hits_beside(first, second, levels[-1])
+    seconds = _hits_beside(second, first, levels[-1])
     rows = []
     for q in levels:
         one, other = firsts[firsts["q"] <= q], seconds[seconds["q"] <= q]

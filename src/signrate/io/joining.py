@@ -80,10 +80,8 @@ class _Groups:
     def __init__(self, columns: list[_Column]) -> None:
         self.columns, keys = columns, _combined(columns)
         has_keys = np.min([one.labels.codes for one in columns], axis=0) >= 0
-        self.rows, self.firsts = (
-            np.flatnonzero(has_keys),
-            np.flatnonzero(has_keys & ~keys.duplicated()),
-        )
+        self.rows = np.flatnonzero(has_keys)
+        self.firsts = np.flatnonzero(has_keys & ~keys.duplicated())
         self.keys = keys[self.firsts]
         self.has_repeats = len(self.firsts) < len(self.rows)
         numbers = self.keys.get_indexer(keys[self.rows])

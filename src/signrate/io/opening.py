@@ -35,6 +35,7 @@ from signrate.io.screen import Format, Screen
 from signrate.io.stacking import CellRecord, Stack
 from signrate.io.tables import column, find_column, numbers
 from signrate.labels import as_labels
+from signrate.progress import progress
 from signrate.settings import Settings
 
 _ROWS_AT_A_TIME = 20_000
@@ -122,7 +123,7 @@ def _read_files(data: Any, settings: Settings, threads: int | None) -> Iterator[
     # Only cells carry guides, and have ids that mean different things in different files.
     are_cells = settings.kind == "counts"
     labeller, record = Labeller(files, settings), CellRecord()
-    for file, file_format in zip(files, formats, strict=True):
+    for file, file_format in progress("Reading", list(zip(files, formats, strict=True))):
         screen = file_format.read(file, settings, threads)
         if 0 in screen.matrix.shape:
             n_rows, n_genes = screen.matrix.shape

@@ -61,13 +61,16 @@ class Counts:
         settings: Settings,
         threads: int | None,
         found: Survey | None = None,
+        *,
+        sign: bool = True,
     ) -> "Counts":
         """Scan the matrix, unless that was `found` already, and keep what can be tested."""
         genes = settings.genes
         among = np.arange(len(screen.obs)) if genes.among == "all" else layout.rows.index.to_numpy()
         # Labels that leave nothing to test should fail before the scan.
         without_single_cells(with_controls(layout))
-        found = found or survey(screen, among if needs_detections(genes) else None, threads)
+        detect_among = among if needs_detections(genes) else None
+        found = found or survey(screen, detect_among, threads, sign=sign)
         sizes = library_sizes(screen, found, settings.normalize)
         layout = layout.without(sizes[layout.rows.index] == 0, "no counts")
         chosen, notes = choose_genes(

@@ -79,8 +79,9 @@ def rank_test(
     if not settings.perturbation or not settings.control:
         raise InputError("rank_test needs a perturbation column and a control label.")
     screen = open_screen(data, settings, threads)
-    counts = Counts.check(screen, lay_out(screen.obs, screen.name, settings), settings, threads)
-    layout, tiles = counts.layout, counts.tiles()
+    layout = lay_out(screen.obs, screen.name, settings)
+    counts = Counts.check(screen, layout, settings, threads, sign=False)
+    layout, tiles = counts.layout, counts.tiles(layers=0)  # The scores are held whole anyway.
     shape = (len(layout.replicates), len(layout.perturbations), len(counts.genes))
     treated = layout.rows[~layout.is_control]
     keys = (treated["replicate"] * shape[1] + treated["perturbation"]).to_numpy()

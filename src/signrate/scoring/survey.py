@@ -34,8 +34,13 @@ class Survey(NamedTuple):
         return bool(self.whole and self.lowest >= 0)
 
 
-def survey(screen: Screen, detect_among: np.ndarray | None, threads: int | None) -> Survey:
-    """Scan the matrix, counting each gene's detections in the rows `detect_among`, if any."""
+def survey(
+    screen: Screen, detect_among: np.ndarray | None, threads: int | None, *, sign: bool
+) -> Survey:
+    """Scan the matrix, counting each gene's detections in the rows `detect_among`, if any.
+
+    Unless asked to `sign` the cells, it reads only their values, which is half of the matrix.
+    """
     n_cells, n_genes = screen.matrix.shape
     totals, peaks = np.zeros((2, n_cells))
     entries, signatures = np.zeros((2, n_cells), np.int64)
@@ -49,7 +54,7 @@ def survey(screen: Screen, detect_among: np.ndarray | None, threads: int | None)
             (sums, largest), marks = np.zeros((2, len(own))), np.zeros(len(own), np.int64)
             found = np.zeros(values.shape[1], np.int64)
             outputs = (sums, largest, marks, found)
-            extreme = _scan(indptr, values.indices, values.data, counted[own], *outputs)
+            extreme = _scan(indptr, values.indices, values.data, counted[own], sign, *outputs)
             totals[own] += sums
             signatures[own] += marks
             peaks[own] = np.maximum(peaks[own], largest)
@@ -104,6 +109,7 @@ def _scan(
     indices: np.ndarray,
     data: np.ndarray,
     counted: np.ndarray,
+    sign: bool,
     sums: np.ndarray,
     peaks: np.ndarray,
     signatures: np.ndarray,
@@ -112,12 +118,14 @@ def _scan(
     lowest, whole = 0.0, True
     for row in range(len(sums)):
         start, stop = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
-        # Integer arithmetic is exact in any order, so this loop is vectorised.
+        # Integer arithmetic is exact in any order, so these loops are vectorised.
         total, peak, signature, counts = np.int64(0), np.int32(0), np.int64(0), True
         for entry in range(start, stop):
             count = np.int32(data[entry]) if 0 <= data[entry] < 2**31 else np.int32(-1)
             counts &= (count >= 0) & (count == data[entry])
             total, peak = total + count, max(peak, count)
+        for entry in range(start, stop if sign else start):
+            count = np.int32(data[entry]) if 0 <= data[entry] < 2**31 else np.int32(-1)
             signature += np.int32(indices[entry]) * np.int32(indices[entry] + count)
         sums[row], peaks[row], signatures[row] = total, peak, signature
         if not counts:

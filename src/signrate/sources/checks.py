@@ -14,11 +14,11 @@ import pandas as pd
 import pyarrow as pa
 from isal import igzip, isal_zlib
 from pyarrow import csv
-from tqdm import tqdm
 from tqdm.utils import CallbackIOWrapper
 
 from signrate.errors import InputError, listing
 from signrate.labels import unique_ids
+from signrate.progress import progress
 
 _DAMAGE: tuple[Any, ...] = (
     EOFError,
@@ -123,13 +123,8 @@ def read_columns(
     return table.to_pandas()
 
 
-def progress(label: str, total: int | None, unit: str = "B") -> tqdm:
-    """A progress bar that stays hidden for short steps."""
-    return tqdm(desc=label, total=total, unit=unit, unit_scale=True, delay=2, mininterval=1)
-
-
 def unpack(stream: IO[bytes], target: Path, size: int | None = None) -> Path:
     """Copy an archive's member to disk, since HDF5 needs random access."""
-    with target.open("wb") as file, progress("Unpacking", size) as bar:
+    with target.open("wb") as file, progress("Unpacking", total=size, unit="B") as bar:
         shutil.copyfileobj(stream, CallbackIOWrapper(bar.update, file, "write"), 1 << 22)
     return target

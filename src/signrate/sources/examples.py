@@ -44,10 +44,8 @@ def papalexi2021(files: Mapping[str, Path], output: Path) -> None:
 
     The genes hold under 2% of a cell's UMIs, so normalise by the column ``total_umis``.
     """
-    path, covariates_path = (
-        files["lowmoi_example_data.rda"],
-        files["covariate_data_frame_lowmoi.rda"],
-    )
+    path = files["lowmoi_example_data.rda"]
+    covariates_path = files["covariate_data_frame_lowmoi.rda"]
     screen, covariates = _read_r(path), _read_r(covariates_path)
     counts = _cell_counts(screen["response_matrix"])
     # Neither file has barcodes, so the replicate labels are the only check on the order of cells.

@@ -11,7 +11,8 @@ import pandas as pd
 from signrate.errors import InputError
 from signrate.io.h5ad_writer import writing
 from signrate.labels import unique_ids
-from signrate.sources.checks import positions, progress, reading, require, tolerate
+from signrate.progress import progress
+from signrate.sources.checks import positions, reading, require, tolerate
 from signrate.sources.l1000_design import (
     WELLS,
     Design,
@@ -89,7 +90,7 @@ def _gather(
     columns = positions(path, symbols, design.var["symbol"], "genes")
     rows = design.obs.index.get_indexer(wells)
     scores = np.full((len(design.obs), len(columns)), np.nan, np.float32)
-    with progress("Reading scores", len(wells), " wells") as bar:
+    with progress("Reading scores", total=len(wells)) as bar:
         for start in range(0, len(wells), _BLOCK_WELLS):
             span = slice(start, start + _BLOCK_WELLS)
             block = data[span] if data.shape == shape else data[:, span].T

@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 from signrate.errors import InputError, listing
 from signrate.io.h5ad_writer import CountRows, whole_counts, writing
 from signrate.labels import unique_ids
-from signrate.sources.checks import compare, note, progress, reading, unpack
+from signrate.progress import progress
+from signrate.sources.checks import compare, note, reading, unpack
 
 ARCHIVE = "CRISPRa-Perturb-seq.zip"
 MEMBERS = {
@@ -123,7 +124,7 @@ def _copy_counts(
             f"dims {dims} and {len(indptr) - 1:,} columns."
         )
     row_sizes, sums = [], []
-    with progress("Reading counts", len(cells), " cells") as bar:
+    with progress("Reading counts", total=len(cells)) as bar:
         for start in range(0, len(cells), _BLOCK_CELLS):
             part = cells.iloc[start : start + _BLOCK_CELLS]
             edges = indptr[start : start + len(part) + 1]

@@ -18,7 +18,8 @@ from signrate.io.h5ad_writer import CountRows, whole_counts, writing
 from signrate.io.matrix import MemoryMatrix
 from signrate.io.tenx import read_tenx
 from signrate.labels import unique_ids
-from signrate.sources.checks import compare, progress, reading, require, unpack
+from signrate.progress import progress
+from signrate.sources.checks import compare, reading, require, unpack
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def prepare(
     path = files[ARCHIVE]
     tables, row_sizes, genes = [], [], None
     facts: dict[str, int] = {}
-    with writing(output) as store, progress("Reading samples", len(SAMPLES), " samples") as bar:
+    with writing(output) as store, progress("Reading samples", total=len(SAMPLES)) as bar:
         rows = CountRows(store, np.int32)
         for name, sample in SAMPLES.items():
             counts, listed, barcodes = _read_matrix(path, sample.matrix, store.scratch)

@@ -11,7 +11,8 @@ from isal import igzip
 from signrate.errors import InputError
 from signrate.io.h5ad_writer import CountRows, Writer
 from signrate.kernels import kernel
-from signrate.sources.checks import progress, reading
+from signrate.progress import progress
+from signrate.sources.checks import reading
 
 BLOCK_BYTES = 1 << 22
 _LONGEST_LINE = 64
@@ -98,7 +99,7 @@ def _blocks(path: Path) -> Iterator[np.ndarray]:
     with (
         path.open("rb") as packed,
         igzip.open(packed) as file,
-        progress("Reading counts", path.stat().st_size) as bar,
+        progress("Reading counts", total=path.stat().st_size, unit="B") as bar,
     ):
         while True:
             block = np.empty(BLOCK_BYTES + _LONGEST_LINE + 1, np.uint8)
