@@ -14,6 +14,7 @@ analyses:
   screen: {path: screen.h5ad, perturbation: target, control: control, unit: cell}
 """
 IMPORTS = "import anndata, numba, matplotlib.pyplot, scipy"
+LARGE = [(250_000, 10_000, 4100, 1000), (100_000, 20_000, 14_000, 200)]
 LOADING = "import anndata; anndata.read_h5ad('screen.h5ad')"
 
 
@@ -48,16 +49,22 @@ def start_up(folder: Path) -> None:
 def disk_to_report(folder: Path) -> None:
     screens.write_screen(folder / "screen.h5ad", 2000, 500, 500, 10)
     tiny = min(analyse(folder)[0] for _ in range(3))  # The first compiles the kernels.
-    size = screens.write_screen(folder / "screen.h5ad", 250_000, 10_000, 4100, 1000)
-    own, memory = min(analyse(folder) for _ in range(2))
-    load, load_memory = min(process([sys.executable, "-c", LOADING], folder) for _ in range(2))
-    case = f"h5ad to report: 250,000 cells, 1,000 targets, {size / 1e6:.0f} M non-zeros"
-    report(case, f"{own:.1f} s, and {tiny:.1f} s for a tiny screen")
-    added = own - tiny
-    measured = f"{added:.1f} s against {load:.1f} s: {added / load:.1f}x"
-    report("What it adds, beside `anndata.read_h5ad`", measured, "at most 2x", added <= 2 * load)
-    measured = f"{memory:.1f} GB against {load_memory:.1f} GB"
-    report("The whole run's peak memory", measured, "at most half", 2 * memory <= load_memory)
+    report("A tiny h5ad to its report", f"{tiny:.1f} s")
+    for cells, genes, depth, targets in LARGE:
+        size = screens.write_screen(folder / "screen.h5ad", cells, genes, depth, targets)
+        own, memory = min(analyse(folder) for _ in range(3))
+        # A virtual machine is slow to hand out memory that it has not used lately.
+        loads = sorted(process([sys.executable, "-c", LOADING], folder) for _ in range(4))
+        (load, load_memory), added = loads[0], own - tiny
+        case = (
+            f"{cells:,} cells, {genes:,} genes, {targets:,} targets, {size / 1e6:.0f} M non-zeros"
+        )
+        report(case, f"{own:.1f} s")
+        measured = f"{added:.1f} s against {load:.1f} s (at worst {loads[-1][0]:.1f} s)"
+        case = "What it adds, beside `anndata.read_h5ad`"
+        report(case, f"{measured}: {added / load:.1f}x", "at most 2x", added <= 2 * load)
+        measured = f"{memory:.1f} GB against {load_memory:.1f} GB"
+        report("The whole run's peak memory", measured, "at most half", 2 * memory <= load_memory)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Fetch one file of a source: from the mirror, its public address, or a stand-in's server."""
 
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from signrate.sources.catalog import SOURCES
 
 source, stand_in = snakemake.wildcards.source, snakemake.input.stand_in
 (remote,) = (file for file in SOURCES[source].files if file.name == snakemake.wildcards.file)
+print(f"Fetching {remote.name} of {source} ...", file=sys.stderr, flush=True)
 with serve(Path(stand_in[0]).parent) if stand_in else nullcontext() as server:
     # The mirror is no parameter: the same verified file from elsewhere is no reason to rerun.
     mirror = snakemake.config.get("mirror")

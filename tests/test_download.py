@@ -87,9 +87,14 @@ def get(server, tmp_path):
 
 
 @pytest.mark.parametrize("algorithm", ["md5", "sha256", "sha512"])
-def test_checksums(get, algorithm, capsys):
+def test_checksums(get, algorithm):
     assert get(checksum=f"{algorithm}:{hashlib.new(algorithm, DATA).hexdigest()}") == DATA
-    assert "100%" in capsys.readouterr().err
+
+
+def test_a_slow_download_shows_its_progress(get, capsys, monkeypatch):
+    monkeypatch.setattr("signrate.progress._SECONDS_BETWEEN_LINES", 0)
+    assert get() == DATA
+    assert "100% after" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("checksum", [SHA, None])

@@ -117,7 +117,7 @@ def _cancel_timers() -> None:
 
 def collect_garbage_rarely() -> None:
     """Spare a short process the collector's passes over its libraries, a fifth of its time."""
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)  # More objects than importing them all makes.
     atexit.register(gc.freeze)
 
 
