@@ -46,7 +46,7 @@ class Stack:
                         f"the other files: {repeated}. Name an annotation in `columns: {{gene: }}`."
                     )
             names = distinct_names(ids)
-            places = np.array([self._genes.setdefault(name, self.n_genes) for name in names])
+            places = np.array([self._genes.setdefault(name, len(self._genes)) for name in names])
         self.screens.append(screen)
         self.places.append(places)
         return places
