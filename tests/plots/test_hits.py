@@ -10,6 +10,7 @@ import signrate as sr
 from signrate.errors import InputError
 from signrate.plots import hits, overview, views
 from signrate.plots.style import DOWN, PALE, UP, figure
+from signrate.report.figures import draw_figures
 
 pytestmark = pytest.mark.filterwarnings(
     "error::UserWarning", "error::RuntimeWarning:signrate.plots.*", "ignore:Glyph .* missing"
@@ -119,3 +120,13 @@ def test_the_band_is_named_and_drawn_only_among_independent_perturbations():
     ax = drawn(overview.plot_agreement, pooled)
     assert [band.get_label() for band in ax.collections] == ["95% confidence interval"]
     assert not drawn(overview.plot_agreement, examples.one_perturbation()).collections
+
+
+def test_long_names_stay_inside_the_saved_figure():
+    screen = sr.simulate_screen(perturbations=12, genes=50, control_cells=600, plates=1)
+    screen.obs["name"] = screen.obs["perturbation"].map(
+        lambda name: name if name == "control" else f"{name} / BRDN0000400801"
+    )
+    result = sr.analyze(screen, perturbation="name", control="control", unit="cell")
+    image = Image.open(io.BytesIO(draw_figures(result)["figures/hits.png"])).convert("L")
+    assert np.asarray(image)[:, :2].min() == 255

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from signrate.analysis.calibration import Calibration
-from signrate.plots.curve import plot_curve
+from signrate.plots.curve import AGREEMENT, plot_curve
 from signrate.plots.style import BLUE, GREY, ORANGE, PALE, VERMILION, say_empty
 
 CALIBRATION_SIZE = (11.0, 3.6)
@@ -61,6 +61,7 @@ def plot_control_curve(ax: Axes, calibration: Calibration) -> None:
         say_empty(ax, "No control guide or well\nis in two replicates")
     else:
         plot_curve(ax, calibration.curve, label="Agreement and its 95% interval", color=GREY)
+        ax.set_ylabel(AGREEMENT)
         ax.legend(loc="lower right")
 
 

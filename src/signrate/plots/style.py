@@ -76,6 +76,7 @@ class Canvas(Figure):
         """Lay the panels out now and for good, which spares each save a second drawing."""
         if engine := self.get_layout_engine():
             with mpl.rc_context(_STYLE):
+                self.set_dpi(_STYLE["savefig.dpi"])  # Small type is wider at some resolutions.
                 engine.execute(self)
                 self.set_layout_engine(None)
 
