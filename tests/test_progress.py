@@ -1,5 +1,7 @@
 import io
 import itertools
+import subprocess
+import sys
 
 import pytest
 
@@ -36,3 +38,12 @@ def test_a_log_gets_whole_lines(monkeypatch):
     assert [line.split(" after ")[0] for line in lines if line] == [
         f"Counting: {share}%" for share in (25, 50, 75, 100)
     ]
+
+
+def test_a_process_that_ends_abruptly_leaks_nothing():
+    program = (
+        "import multiprocessing, os; multiprocessing.set_start_method('spawn')\n"
+        "from signrate.progress import progress\n"
+        "list(progress('Counting', range(3))); os._exit(1)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).stderr == b""

@@ -1,6 +1,7 @@
 """Show how far a long step has come."""
 
 import sys
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +9,13 @@ from tqdm import tqdm
 
 _SECONDS_TO_SHOW, _SECONDS_BETWEEN_LINES = 2, 10
 _LINE = "{desc}: {percentage:.0f}% after {elapsed}, with about {remaining} to go\n"
+
+
+class _Bar(tqdm):
+    """A bar for threads alone. tqdm's own lock is a semaphore, which a failed job would leak."""
+
+
+_Bar.set_lock(threading.RLock())
 
 
 def progress(task: str, items: Iterable[Any] | None = None, **counting: Any) -> tqdm:
@@ -20,4 +28,4 @@ def progress(task: str, items: Iterable[Any] | None = None, **counting: Any) -> 
     if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
         pause = _SECONDS_BETWEEN_LINES
         options = {"delay": pause, "mininterval": pause, "miniters": 1, "bar_format": _LINE}
-    return tqdm(items, task, leave=False, **options, **counting)
+    return _Bar(items, task, leave=False, **options, **counting)
