@@ -18,10 +18,10 @@ import pandas as pd
 from timing import report, seconds
 
 import signrate as sr
-from signrate.analysis.calibration import calibrate
-from signrate.analysis.planning import plan_next
 from signrate.diagnostics.diagnose import diagnose
 from signrate.settings import CalibrationSettings
+from signrate.studies.calibration import calibrate
+from signrate.studies.planning import plan_next
 
 Work = Callable[[], object]
 

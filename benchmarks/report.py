@@ -11,7 +11,8 @@ from playwright.sync_api import Page, sync_playwright
 from timing import report, seconds
 
 import signrate as sr
-from signrate.report import save_figures, write_report
+from signrate.present.figures import save_figures
+from signrate.present.screen import write_report
 
 PERTURBATIONS, GENES, CHANGED = 10_000, 2_000, 0.052
 

@@ -3,7 +3,8 @@
 from job import snakemake, writing
 from signrate.analysis.negative_controls import analyze_table, analyze_table_file
 from signrate.export import paragraphs, write_table
-from signrate.report import save_table_figures, write_table_report
+from signrate.present.figures import save_table_figures
+from signrate.present.table import write_table_report
 from signrate.simulate.table import simulate_table
 
 name, files, settings = snakemake.wildcards.table, snakemake.params.files, snakemake.params.settings

@@ -1,11 +1,11 @@
 """Compare two analyses: their hits, and their agreement at as many calls."""
 
 from job import snakemake, writing
-from signrate.analysis.compare import compare
 from signrate.export import paragraphs, write_table
 from signrate.plots.studies import comparison_size, draw_comparison
 from signrate.plots.style import figure
-from signrate.store import read_scores
+from signrate.store.files import read_scores
+from signrate.studies.compare import compare
 
 options = dict(snakemake.params.options)
 names = options.pop("first"), options.pop("second")

@@ -9,7 +9,7 @@ from signrate import results
 from signrate.api import conclude
 from signrate.export import paragraphs
 from signrate.settings import Settings, WorkflowSettings
-from signrate.store import read_scores
+from signrate.store.files import read_scores
 
 name, declared, threads = snakemake.wildcards.analysis, snakemake.output, snakemake.threads
 with writing(f"Drawing conclusions from {name}") as output, TemporaryDirectory() as scratch:

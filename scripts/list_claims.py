@@ -6,7 +6,7 @@ from job import snakemake, writing
 from signrate.export import write_table
 from signrate.paper.claims import claims, read_facts, summary
 from signrate.paper.saving import read_tables
-from signrate.store import read_scores
+from signrate.store.files import read_scores
 
 given = snakemake.input
 with writing("Listing the paper's claims") as output:

@@ -1,7 +1,7 @@
 """List the genes that two analyses both test."""
 
 from job import snakemake, writing
-from signrate.store import read_labels
+from signrate.store.files import read_labels
 
 with writing("Listing the shared genes") as output:
     first, second = (read_labels(path)[1].index for path in snakemake.input.scores)

@@ -5,7 +5,7 @@ from signrate import InputError
 from signrate.config import ROOT, as_typed, read_file, resolve, retired_settings
 from signrate.config.models import ComparisonSettings, Config, schema
 from signrate.settings import GeneSettings, Settings
-from signrate.table_settings import TableSettings
+from signrate.settings.table import TableSettings
 
 GOOD = {"source": "papalexi2021", "perturbation": "perturbation", "control": "non-targeting"}
 TABLE = {"source": "shuster2022", "statistic": "x", "label": "role", "tested": "t", "control": "c"}

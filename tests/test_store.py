@@ -54,7 +54,7 @@ def stored(tmp_path):
 def test_the_file_keeps_its_documented_layers_and_the_settings(stored):
     folder, result = stored
     data = ad.read_h5ad(folder / "scores.h5ad")
-    assert data.uns["format_version"] == 2 and list(data.uns["replicates"]) == ["R1", "R2"]
+    assert data.uns["format_version"] == 3 and list(data.uns["replicates"]) == ["R1", "R2"]
     np.testing.assert_array_equal([data.layers["z1"], data.layers["z2"]], result.scores.z)
     np.testing.assert_array_equal(data.X, result.scores.train)
     assert sr.load(folder).n_hits == result.n_hits > sr.load(folder, q=0.001).n_hits
@@ -66,7 +66,7 @@ def test_what_cannot_be_loaded_is_named(stored):
     with pytest.raises(sr.InputError, match="takes a new analysis"):
         sr.load(folder, normalize=None)
     with h5py.File(folder / "scores.h5ad", "r+") as file:
-        file["uns/format_version"][()] = 3
+        file["uns/format_version"][()] = 4
     with pytest.raises(sr.InputError, match="newer signrate"):
         sr.load(folder)
     ad.AnnData(np.ones((2, 2))).write_h5ad(folder / "other.h5ad")

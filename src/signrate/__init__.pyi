@@ -1,13 +1,5 @@
-from signrate.analysis.calibration import Calibration as Calibration
-from signrate.analysis.compare import Comparison as Comparison
-from signrate.analysis.compare import compare as compare
-from signrate.analysis.coverage import Coverage as Coverage
-from signrate.analysis.coverage import study_coverage as study_coverage
 from signrate.analysis.negative_controls import TableAnalysis as TableAnalysis
 from signrate.analysis.negative_controls import analyze_table as analyze_table
-from signrate.analysis.orderings import Orderings as Orderings
-from signrate.analysis.orderings import order_replicates as order_replicates
-from signrate.analysis.planning import Planning as Planning
 from signrate.api import Analysis as Analysis
 from signrate.api import analyze as analyze
 from signrate.api import load as load
@@ -17,7 +9,6 @@ from signrate.ranc.adjust import adjust_pvalues as adjust_pvalues
 from signrate.ranc.pvalues import ranc_pvalues as ranc_pvalues
 from signrate.ranc.result import RancResult as RancResult
 from signrate.ranc.result import ranc_test as ranc_test
-from signrate.scores import Scores as Scores
 from signrate.scoring.rank_test import rank_test as rank_test
 from signrate.settings import Settings as Settings
 from signrate.simulate.screen import simulate_screen as simulate_screen
@@ -34,5 +25,14 @@ from signrate.stats.entropy import sign_entropy as sign_entropy
 from signrate.stats.intervals import Interval as Interval
 from signrate.stats.intervals import rsr_interval as rsr_interval
 from signrate.stats.semisynthetic import coverage_study as coverage_study
+from signrate.store.scores import Scores as Scores
+from signrate.studies.calibration import Calibration as Calibration
+from signrate.studies.compare import Comparison as Comparison
+from signrate.studies.compare import compare as compare
+from signrate.studies.coverage import Coverage as Coverage
+from signrate.studies.coverage import study_coverage as study_coverage
+from signrate.studies.orderings import Orderings as Orderings
+from signrate.studies.orderings import order_replicates as order_replicates
+from signrate.studies.planning import Planning as Planning
 
 __version__: str

@@ -1,38 +1,34 @@
 """A whole analysis in one call, and its result."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from signrate.analysis.conclusions import Conclusions
-from signrate.analysis.curve import curve_table
 from signrate.analysis.hits import call_hits
 from signrate.diagnostics.diagnose import diagnose
 from signrate.errors import InputError
 from signrate.kernels import thread_count
-from signrate.scores import Scores
 from signrate.settings import (
     RETIRED,
-    STRONG,
     ConclusionSettings,
-    Label,
     Settings,
     WorkflowSettings,
 )
-from signrate.store import read_scores
+from signrate.store.files import read_scores
+from signrate.store.scores import Scores
+from signrate.studies.curve import curve_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Columns = str | Sequence[str]
-Labels = Label | Sequence[Label]
 File = str | PathLike[str]
 
 
@@ -56,13 +52,13 @@ class Analysis(Conclusions):
 
     def write_report(self, path: File = "report.html", *, name: str = "Screen") -> Path:
         """Write the offline report, and return its path."""
-        from signrate.report import write_report
+        from signrate.present.screen import write_report
 
         write_report(self, Path(path), name=name)
         return Path(path)
 
     def _repr_html_(self) -> str:
-        from signrate.report import html_summary
+        from signrate.present.screen import html_summary
 
         return html_summary(self)
 
@@ -70,42 +66,8 @@ class Analysis(Conclusions):
 def analyze(
     data: Any,
     *,
-    kind: Literal["counts", "scores", "bulk", "guides", "profiles"] = "counts",
-    perturbation: Columns = (),
-    control: Labels = (),
-    replicate: str | None = None,
-    guide: str | None = None,
-    unit: Columns = (),
-    strata: Columns = (),
-    blocks: Columns = (),
-    keep: Mapping[str, Labels] | None = None,
-    genes: Mapping[str, Any] | None = None,
-    normalize: str | None = "total",
-    reference: Columns | Mapping[str, Columns] = (),
-    samples: Columns | Mapping[str, Columns] = (),
-    q: float = 0.05,
-    calibrate: Mapping[str, Any] | None = None,
-    planning: bool = False,
-    layer: str | None = None,
-    modality: str | None = None,
-    labels: File | pd.DataFrame | Mapping[str, Any] | None = None,
-    gene_labels: File | Mapping[str, Any] | None = None,
-    feature_reference: File | None = None,
-    columns: Mapping[str, str] | None = None,
-    genome: str | None = None,
-    sheet: str | None = None,
-    train: Labels = (),
-    validate: Labels = (),
-    validation: Literal["matched", "paper"] = "matched",
-    tie_correct: bool = False,
-    hit_threshold: float = STRONG,
-    thresholds: Sequence[float] = (),
-    confidence_level: float = 0.95,
-    interval: Literal["product", "hoeffding"] | None = None,
-    entropy: bool = False,
-    seed: int = 0,
     threads: int | None = None,
-    **retired: Any,
+    **settings: Any,
 ) -> Analysis:
     """Run a whole analysis, as the workflow does. ``docs/config.md`` describes every option.
 
@@ -139,21 +101,21 @@ def analyze(
     >>> bool(result.n_hits > 30 and result.headline["rsp"] > 0.9)
     True
     """
-    given = {name: value for name, value in locals().items() if value is not None}
-    given = {name: given[name] for name in given.keys() - {"data", "threads", "retired"}}
-
     from signrate.io import open_screen
     from signrate.scoring import pipeline
 
-    for name in sorted(retired.keys() & {"path", "source", *WorkflowSettings.model_fields}):
+    for name in sorted(settings.keys() & {"path", "source", *WorkflowSettings.model_fields}):
         _refuse_workflow_setting(name)
-    sheet_in_memory = given.pop("labels") if isinstance(labels, pd.DataFrame) else None
-    settings = Settings.read(given | retired | {"normalize": normalize})
-    pipeline.scorer_for(settings.kind)
-    with _labelled_by(sheet_in_memory, settings) as reading:
+    optional = Settings.model_fields.keys() - {"normalize"}  # There, None has a meaning.
+    given = {key: own for key, own in settings.items() if own is not None or key not in optional}
+    in_memory = isinstance(given.get("labels"), pd.DataFrame)
+    sheet = given.pop("labels") if in_memory else None
+    checked = Settings.read(given)
+    pipeline.scorer_for(checked.kind)
+    with _labelled_by(sheet, checked) as reading:
         screen = open_screen(data, reading, threads)
-    scorer = pipeline.plan(screen, settings, threads)
-    return conclude(pipeline.score(scorer), settings, threads)
+    scorer = pipeline.plan(screen, checked, threads)
+    return conclude(pipeline.score(scorer), checked, threads)
 
 
 @contextmanager
@@ -207,11 +169,11 @@ def conclude(scores: Scores, settings: Settings, threads: int | None = None) -> 
         calls, diagnostics = tasks[0].result(), tasks[1].result()
     calibration = planning = None
     if settings.calibrate:
-        from signrate.analysis.calibration import calibrate
+        from signrate.studies.calibration import calibrate
 
         calibration = calibrate(calls, settings.calibrate)
     if settings.planning:
-        from signrate.analysis.planning import plan_next
+        from signrate.studies.planning import plan_next
 
         planning = plan_next(calls, settings, threads)
     return Analysis(scores, settings, calls, curve, diagnostics, calibration, planning)

@@ -7,7 +7,9 @@ from signrate.analysis.conclusions import Conclusions
 from signrate.export import write_table
 from signrate.plots import studies
 from signrate.plots.style import figure
-from signrate.report import Section, save_figures, write_report
+from signrate.present.figures import save_figures
+from signrate.present.page import Section
+from signrate.present.screen import write_report
 from signrate.settings import CoverageSettings
 
 
@@ -39,7 +41,7 @@ def write_page(analysis: Conclusions, sections: list[Section], page: Path, name:
 
 
 def _orderings(analysis: Conclusions, folder: Path) -> Section:
-    from signrate.analysis.orderings import order_replicates
+    from signrate.studies.orderings import order_replicates
 
     found, image = order_replicates(analysis.scores), folder / "orderings.png"
     write_table(found.curves, folder / "orderings.tsv", simulated=analysis.simulated)
@@ -50,7 +52,7 @@ def _orderings(analysis: Conclusions, folder: Path) -> Section:
 
 
 def _coverage(analysis: Conclusions, folder: Path, threads: int) -> Section:
-    from signrate.analysis.coverage import study_coverage
+    from signrate.studies.coverage import study_coverage
 
     chosen, image = analysis.settings.coverage_study, folder / "coverage.png"
     options = chosen if isinstance(chosen, CoverageSettings) else CoverageSettings()

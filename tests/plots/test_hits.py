@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from PIL import Image
-from report import examples
+from present import examples
 
 import signrate as sr
 from signrate.errors import InputError
 from signrate.plots import hits, overview, views
 from signrate.plots.style import DOWN, PALE, UP, figure
-from signrate.report.figures import draw_figures
+from signrate.present.figures import draw_figures
 
 pytestmark = pytest.mark.filterwarnings(
     "error::UserWarning", "error::RuntimeWarning:signrate.plots.*", "ignore:Glyph .* missing"

@@ -9,7 +9,7 @@ import signrate as sr
 from signrate.api import conclude
 from signrate.io import open_screen
 from signrate.scoring import pipeline
-from signrate.store import read_scores
+from signrate.store.files import read_scores
 
 each_kind = pytest.mark.parametrize("kind", pipeline.SCORERS)
 plate_kinds = pytest.mark.parametrize("kind", ["counts", "scores", "bulk", "profiles"])

@@ -353,6 +353,14 @@ $defs:
         description: The file's own names for gene, statistic, effect, pvalue, guide, target and labels.
         title: Columns
         type: object
+      measurements:
+        anyOf:
+        - {type: string}
+        - items: {type: string}
+          type: array
+        default: []
+        description: The columns of a table that hold measurements, by name or by a pattern such as Cells_*.
+        title: Measurements
       genome:
         anyOf:
         - {type: string}
@@ -517,6 +525,68 @@ $defs:
         default: []
         description: Perturbations that share a combination of these columns' labels are related.
         title: Blocks
+      ignore:
+        anyOf:
+        - {type: string}
+        - items: {type: string}
+          type: array
+        default: []
+        description: Columns of labels that are known not to matter, so that a run does not ask about
+          them.
+        title: Ignore
+      covariates:
+        anyOf:
+        - {type: string}
+        - items: {type: string}
+          type: array
+        default: []
+        description: Columns of labels or numbers to allow for, such as sex and age.
+        title: Covariates
+      interaction:
+        additionalProperties:
+          anyOf:
+          - {type: string}
+          - {type: boolean}
+          - {type: integer}
+          - {type: number}
+          - items:
+              anyOf:
+              - {type: string}
+              - {type: boolean}
+              - {type: integer}
+              - {type: number}
+            type: array
+        default: {}
+        description: 'A column and two of its labels: test whether each effect differs between them.'
+        title: Interaction
+        type: object
+      trend:
+        anyOf:
+        - {type: string}
+        - {type: 'null'}
+        default: null
+        description: 'A column of doses or times: test whether the response grows with it.'
+        title: Trend
+      gene_sets:
+        anyOf:
+        - {type: string}
+        - {type: 'null'}
+        default: null
+        description: A GMT file of gene sets to test.
+        title: Gene Sets
+      moi:
+        default: low
+        description: Whether a cell holds one guide, or many.
+        enum: [low, high]
+        title: Moi
+        type: string
+      pairs:
+        anyOf:
+        - {type: string}
+        - {type: 'null'}
+        default: null
+        description: 'With `moi: high`, a table of the targets and genes to test.'
+        title: Pairs
       validation:
         default: matched
         description: Compare cells of matched depth and name hits, or follow the paper's design.

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from signrate.analysis import wording
 from signrate.analysis.hits import Hits
 from signrate.diagnostics.result import Diagnostics
 from signrate.errors import InputError, nearest
 from signrate.labels import likeness
-from signrate.scores import Scores
+from signrate.present import wording
 from signrate.settings import STRONG, Settings
 from signrate.stats.curve import ratio
 from signrate.stats.strong import find_strong
+from signrate.store.scores import Scores
 
 if TYPE_CHECKING:
-    from signrate.analysis.calibration import Calibration
-    from signrate.analysis.planning import Planning
+    from signrate.studies.calibration import Calibration
+    from signrate.studies.planning import Planning
 
 _DIAGNOSTIC_TABLES = ("perturbations", "strata", "genes", "replicates", "training_range")
 

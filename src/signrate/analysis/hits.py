@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from signrate.labels import unused_name
-from signrate.scores import Layer, Scores
 from signrate.stats.curve import agreement_score, ratio
 from signrate.stats.hits import Reader, SignTest, choose_test, sample, weigh_signs
 from signrate.stats.noise import (
@@ -17,11 +16,12 @@ from signrate.stats.noise import (
     well_variance,
 )
 from signrate.stats.strong import find_passing
+from signrate.store.hits import Layer, values_at
+from signrate.store.scores import Scores
 
 _LARGEST = 1e6  # Evidence is cut here, so that infinite scores can be averaged.
 _MOST_REPLICATES_TO_SIFT = 8  # Among more, a dead one does little harm.
 _SIFTING_Q, _HITS_TO_SIFT, _FAMILIES_TO_SIFT = 0.05, 10, 3
-_VALUES_PER_READ = 1 << 22
 _ROWS_FOR_NOISE = 200
 
 
@@ -232,15 +232,3 @@ def _withdraw_contradicted(hits: Hits, test: SignTest) -> None:
     rows, genes = hits.positions(0.5)
     against = hits.effects(rows, genes)[0] * test.steps[rows, genes] < 0
     test.steps[rows[against], genes[against]] = np.sign(test.steps[rows[against], genes[against]])
-
-
-def values_at(layer: Layer, rows: np.ndarray, genes: np.ndarray) -> np.ndarray:
-    """Pick values from a matrix that may lie on disk, where whole rows are quickest to read."""
-    if isinstance(layer, np.ndarray):
-        return layer[rows, genes]
-    values, step = np.empty(len(rows), layer.dtype), max(_VALUES_PER_READ // layer.shape[1], 1)
-    for own in pd.Series(rows).groupby(rows // step).indices.values():
-        first, low = rows[own].min(), genes[own].min()
-        block = layer[first : rows[own].max() + 1, low : genes[own].max() + 1]
-        values[own] = block[rows[own] - first, genes[own] - low]
-    return values

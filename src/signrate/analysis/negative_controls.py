@@ -27,7 +27,7 @@ from signrate.ranc.falsification import falsification_test
 from signrate.ranc.pvalues import rank_among_controls
 from signrate.ranc.result import RancResult, ranc_test
 from signrate.settings import Label, several
-from signrate.table_settings import TableSettings
+from signrate.settings.table import TableSettings
 
 _MOST_RISES_BY_CHANCE = 10
 _ROLE_NAMES = {"tested": "tested", "control": "control", "second_control": "second-control"}

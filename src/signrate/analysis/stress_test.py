@@ -11,12 +11,12 @@ from signrate.analysis.hits import call_hits
 from signrate.errors import InputError, check_choice
 from signrate.io import open_screen
 from signrate.progress import progress
-from signrate.scores import Scores
 from signrate.scoring import pipeline
 from signrate.settings import Settings
 from signrate.simulate.scenarios import SCENARIOS, Scenario
 from signrate.simulate.screen import CONTROL_LABEL, simulate_screen
 from signrate.stats.curve import rsr_curve_from_votes
+from signrate.store.scores import Scores
 
 # The band is checked on these shares of the null scores, strongest first.
 _SHARES = np.array([1, 0.1, 0.01])

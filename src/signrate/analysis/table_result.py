@@ -13,7 +13,7 @@ from signrate.ranc.falsification import Falsification
 from signrate.ranc.pvalues import ranc_pvalues
 from signrate.ranc.resolution import controls_needed
 from signrate.ranc.result import RancResult
-from signrate.table_settings import TableSettings
+from signrate.settings.table import TableSettings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -21,8 +21,8 @@ from signrate.config.reading import bundled, merged
 from signrate.errors import InputError, listing, nearest
 from signrate.io.files import input_files
 from signrate.settings import RETIRED, Settings, plain
+from signrate.settings.table import TableSettings
 from signrate.sources.catalog import SOURCES, Source
-from signrate.table_settings import TableSettings
 
 _PLACEHOLDER = re.compile(r"\{[^}]*\}|<[a-z]\w*>")
 _REANALYSES = {"l1000_bayesian": "l1000"}

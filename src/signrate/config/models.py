@@ -8,8 +8,8 @@ from pydantic import Field
 
 from signrate.io.files import input_files
 from signrate.settings import Model, Seed, Settings, Share, Whole
+from signrate.settings.table import TableSettings
 from signrate.sources.catalog import SOURCES
-from signrate.table_settings import TableSettings
 
 NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 RESERVED_NAMES = ("paper", "comparisons", "coverage", "rehearsal")

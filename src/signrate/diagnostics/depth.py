@@ -6,8 +6,8 @@ import numpy as np
 
 from signrate.diagnostics.evidence import MOST_NAMED, Evidence, Outcome
 from signrate.errors import listing
-from signrate.scores import Scores
 from signrate.stats.curve import ratio
+from signrate.store.scores import Scores
 
 # One well varies more than a whole stratum does, so it gets more room.
 _STRATUM_FOLD, _PERTURBATION_FOLD, _STANDARD_ERRORS = 1.3, 1.8, 5.0

@@ -3,7 +3,7 @@
 from signrate.diagnostics import depth, patterns, plates, replicates, swaps, tables
 from signrate.diagnostics.evidence import Evidence, Outcome
 from signrate.diagnostics.result import Check, Diagnostics, Finding
-from signrate.scores import Scores
+from signrate.store.scores import Scores
 
 _TITLES = {
     "reversed_contrast": "A reversed contrast",

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from signrate.labels import joined
-from signrate.scores import Scores
 from signrate.stats.curve import ratio
 from signrate.stats.strong import Strong, find_strong
+from signrate.store.scores import Scores
 
 CHANCE = 0.001  # The share of null scores that are strong.
 FALSE_ALARM = 0.001  # What one check may spend on chance, over all that it looks at.

@@ -4,9 +4,9 @@ import numpy as np
 
 from signrate.diagnostics.evidence import FALSE_ALARM, MOST_NAMED, Evidence, Outcome, tally
 from signrate.errors import listing
-from signrate.scores import Scores
 from signrate.stats.curve import ratio
 from signrate.stats.noise import robust_spread
+from signrate.store.scores import Scores
 
 _LEAST_MISSING = 0.01
 _LEAST_CALLS, _LEAST_FALL, _STANDARD_ERRORS = 20, 0.05, 4.5

@@ -9,8 +9,8 @@ import pandas as pd
 from signrate.export import paragraphs
 from signrate.io.hdf5 import open_hdf5
 from signrate.plots.studies import MEDIAN, along
-from signrate.scores import Scores
 from signrate.stats.curve import type_s
+from signrate.store.scores import Scores
 
 _COLUMNS = ["section", "claim", "paper", "regenerated", "how"]
 Claim = tuple[str, str, float, Any, str]

@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from signrate.analysis.calibration import Calibration
 from signrate.plots.curve import AGREEMENT, plot_curve
 from signrate.plots.style import BLUE, GREY, ORANGE, PALE, VERMILION, say_empty
+from signrate.studies.calibration import Calibration
 
 CALIBRATION_SIZE = (11.0, 3.6)
 _LEAST_P = 1e-6  # Smaller p-values are drawn here, so that those near the level stay apart.

@@ -3,8 +3,8 @@
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from signrate.analysis.planning import Planning
 from signrate.plots.style import BLUE, GREEN, PURPLE, VERMILION, capital, say_empty
+from signrate.studies.planning import Planning
 
 _COLORS = {"cells": BLUE, "controls": GREEN, "replicates": VERMILION, "depth": PURPLE}
 

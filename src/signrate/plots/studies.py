@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from signrate.analysis.compare import Comparison
-from signrate.analysis.orderings import Orderings
 from signrate.plots.curve import AGREEMENT, count_axis, plot_curve
 from signrate.plots.style import BLUE, GREY, PALETTE, literal
+from signrate.studies.compare import Comparison
+from signrate.studies.orderings import Orderings
 
 ONE_PANEL, TWO_PANELS, THREE_PANELS = (6.0, 3.6), (7.2, 3.3), (10.5, 3.3)
 MEDIAN = "median_discoveries"

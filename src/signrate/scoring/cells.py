@@ -14,7 +14,6 @@ from signrate.design.replicates import halves, in_turn
 from signrate.design.units import limited_by_controls, physical_units, unit_labels
 from signrate.errors import InputError, listing
 from signrate.labels import as_labels, joined
-from signrate.scores import Assay
 from signrate.scoring import guards
 from signrate.scoring.cell_evidence import Evidence, control_noise, count_guides
 from signrate.scoring.composition import LEAST_GENES, total_corrections
@@ -25,6 +24,7 @@ from signrate.scoring.scorer import ScoredTile, Scorer, Tile
 from signrate.scoring.survey import Survey
 from signrate.settings import STRONG
 from signrate.sparse import split
+from signrate.store.scores import Assay
 
 _CELLS_PER_BLOCK = 10  # Control cells that each of the band's blocks must have to itself.
 _LEAST_DECOY_CELLS = 5

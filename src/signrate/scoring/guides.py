@@ -9,12 +9,12 @@ from signrate.design.genes import choose_genes
 from signrate.design.layout import CONTROL, Layout, lay_out
 from signrate.errors import InputError, listing
 from signrate.labels import find
-from signrate.scores import Assay
 from signrate.scoring.confirmations import claims_of_others, tally_rows
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
 from signrate.settings import STRONG
 from signrate.sparse import adder
 from signrate.stats.noise import robust_spread
+from signrate.store.scores import Assay
 
 _LEAST_READS, _PSEUDOCOUNT = 30, 0.01  # The pseudocount is this share of the median guide.
 _FOCUSED_LIBRARY, _CONTROLS_TO_CENTRE = 1000, 20

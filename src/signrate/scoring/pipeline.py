@@ -14,7 +14,6 @@ from signrate.io.h5ad_writer import writing
 from signrate.io.hdf5 import open_unlocked
 from signrate.io.screen import Screen
 from signrate.progress import progress
-from signrate.scores import SINGLE_LAYERS, Scores
 from signrate.scoring.bulk import BulkScorer
 from signrate.scoring.cells import CellScorer
 from signrate.scoring.guides import GuideScorer
@@ -23,7 +22,8 @@ from signrate.scoring.ready_made import ReadyMadeScorer
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
 from signrate.settings import Settings
 from signrate.stats.replicates import combine
-from signrate.store import write_annotations
+from signrate.store.files import write_annotations
+from signrate.store.scores import SINGLE_LAYERS, Scores
 
 SCORERS: dict[str, type[Scorer]] = {
     "counts": CellScorer,
@@ -32,6 +32,7 @@ SCORERS: dict[str, type[Scorer]] = {
     "guides": GuideScorer,
     "profiles": ProfileScorer,
 }
+_TESTS = ("statistic", "q_value")
 _BY_REPLICATE = ("z", "evidence", "effect")
 
 Scored = Iterable[tuple[Tile, ScoredTile]]
@@ -68,7 +69,7 @@ def score(scorer: Scorer) -> Scores:
             layers[name][..., tile.perturbations, tile.genes] = values
     stored = {"votes": "stored_votes", "evidence": "stored_evidence", "effect": "stored_effects"}
     fields = {stored.get(name, name): values for name, values in layers.items()}
-    return scorer.describe(confirmations=pd.concat(confirmations), **fields)
+    return scorer.tested(scorer.describe(confirmations=pd.concat(confirmations), **fields))
 
 
 def write_scores(scorer: Scorer, path: str | Path) -> None:
@@ -121,8 +122,21 @@ def _write(scorer: Scorer, scored_tiles: Scored, path: str | Path) -> None:
                     out.dense(key, scorer.shape[1:], values.dtype)
                 _put(out.file[key].write_direct, tile, values)
             del scored
-        no_scores = np.broadcast_to(np.float32(0), scorer.shape)
-        write_annotations(out, scorer.describe(no_scores, pd.concat(confirmations)))
+        layers, numbers = out.file["layers"], range(1, scorer.shape[0] + 1)
+        stem = "evidence" if "evidence1" in layers else "z"
+        effects = [layers[f"effect{number}"] for number in numbers if "effect1" in layers]
+        scores = scorer.describe(
+            np.broadcast_to(np.float32(0), scorer.shape),
+            pd.concat(confirmations),
+            stored_evidence=[layers[f"{stem}{number}"] for number in numbers],
+            stored_effects=effects or None,
+            error=layers.get("error"),
+        )
+        scores = scorer.tested(scores)
+        tests = {name: getattr(scores.hits, name) for name in _TESTS if scores.hits is not None}
+        for name, values in (tests | scores.matrices).items():
+            out.write(f"layers/{name}", values)
+        write_annotations(out, scores)
 
 
 def _keyed(scorer: Scorer, scored: ScoredTile) -> Iterator[tuple[str, np.ndarray]]:

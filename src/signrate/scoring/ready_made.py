@@ -10,13 +10,13 @@ from signrate.design.genes import choose_genes
 from signrate.design.strata import ROWS_OF_A_PLATE
 from signrate.errors import InputError
 from signrate.io.matrix import Matrix
-from signrate.scores import Assay
 from signrate.scoring import guards
 from signrate.scoring.confirmations import claims_of_others, tally_rows
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
 from signrate.settings import STRONG
 from signrate.sparse import adder
 from signrate.stats.noise import MAD_TO_SD, robust_spread
+from signrate.store.scores import Assay
 
 _SCORES_PER_TILE, _SCORES_TO_CHECK = 1 << 25, 1 << 21
 _CONTROLS_TO_CENTRE = 8

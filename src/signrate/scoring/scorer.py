@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,12 +16,14 @@ from signrate.design.replicates import choose_sides, without_empty_replicates, w
 from signrate.design.strata import contexts, undeclared_plates, undeclared_strata
 from signrate.design.units import declared_blocks, match_decoys, unit_labels
 from signrate.errors import InputError, counted, listing
+from signrate.hits.caller import call_hits
+from signrate.hits.evidence import evidence_of
 from signrate.io.screen import Screen
 from signrate.labels import as_labels, joined, unlabelled_notes
-from signrate.scores import Assay, Decoys, Scores
 from signrate.settings import Settings, several
 from signrate.sparse import split
 from signrate.stats.hits import choose_test
+from signrate.store.scores import Assay, Decoys, Scores
 
 MOST_SCORES = 4_000_000_000  # Ten times a genome-wide screen in three replicates.
 
@@ -105,6 +107,12 @@ class Scorer(ABC):
     @abstractmethod
     def fingerprint(self) -> np.ndarray:
         """Return numbers that depend on the measurements, and not on the settings."""
+
+    def tested(self, scores: Scores) -> Scores:
+        """Add the hits to the scores, unless the design supports no test."""
+        if scores.assay.test is None:
+            return scores
+        return replace(scores, hits=call_hits(evidence_of(scores), self.threads))
 
     def tiles(self, at_least: int = 1) -> list[Tile]:
         """Cut the work into pieces that fit in memory."""

@@ -10,11 +10,11 @@ import pandas as pd
 from signrate.design.layout import Layout, with_controls
 from signrate.design.replicates import deal_wells
 from signrate.design.units import limited_by_controls
-from signrate.scores import Assay
 from signrate.scoring import guards
 from signrate.scoring.confirmations import claims_of_others, tally_rows
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
 from signrate.settings import STRONG
+from signrate.store.scores import Assay
 
 _VALUES_PER_TILE = 1 << 23
 _FEATURES_IN_KEY = 32

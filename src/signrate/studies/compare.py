@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from signrate.analysis.conclusions import Conclusions
-from signrate.analysis.curve import curve_of
 from signrate.analysis.hits import Hits, call_hits
 from signrate.design.units import join
 from signrate.errors import InputError, check_probability, counted, listing
-from signrate.scores import Scores
 from signrate.stats.comparison import compare_curves
 from signrate.stats.curve import Curve, ratio
 from signrate.stats.hits import UNTESTED
+from signrate.store.scores import Scores
+from signrate.studies.curve import curve_of
 
 _USUAL_Q = (0.01, 0.02, 0.05, 0.1, 0.2)
 _HIT_COLUMNS = (

@@ -13,11 +13,11 @@ import pandas as pd
 from signrate.analysis.hits import Hits, weigh_replicates
 from signrate.errors import counted
 from signrate.kernels import in_threads
-from signrate.scores import Assay, Decoys, Scores
 from signrate.settings import ConclusionSettings
 from signrate.stats.curve import ratio
-from signrate.stats.deconvolution import draw_means
 from signrate.stats.noise import moderate, well_variance
+from signrate.store.scores import Assay, Decoys, Scores
+from signrate.studies.deconvolution import draw_means
 
 COLUMNS = ("change", "factor", "hits", "hits_low", "hits_high")
 _FACTORS = (0.25, 0.5, 1.0, 2.0, 3.0)

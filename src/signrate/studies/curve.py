@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from signrate.scores import Scores
 from signrate.settings import STRONG, ConclusionSettings
 from signrate.stats.band import simultaneous_band
 from signrate.stats.curve import Curve, ratio, rsr_curve, rsr_curve_from_votes
 from signrate.stats.entropy import sign_entropy
 from signrate.stats.thresholds import default_thresholds
+from signrate.store.scores import Scores
 
 
 def curve_of(scores: Scores, extra_thresholds: Sequence[float] = ()) -> Curve:

@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 
 from signrate import InputError, Settings, analyze, simulate_screen
-from signrate.analysis.compare import compare
-from signrate.analysis.coverage import study_coverage
-from signrate.analysis.orderings import order_replicates
 from signrate.api import conclude
 from signrate.plots import studies
 from signrate.plots.style import figure
+from signrate.studies.compare import compare
+from signrate.studies.coverage import study_coverage
+from signrate.studies.orderings import order_replicates
 
 DRUGS, GENES = 40, 30
 EFFECTS = np.random.default_rng(0).normal(size=(DRUGS, GENES)) * np.linspace(0.5, 4, DRUGS)[:, None]

@@ -7,8 +7,8 @@ import pandas as pd
 
 from signrate.analysis.conclusions import Conclusions
 from signrate.errors import InputError, counted
-from signrate.scores import Scores
 from signrate.stats.semisynthetic import coverage_study
+from signrate.store.scores import Scores
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,14 +12,12 @@ import pandas as pd
 from signrate.labels import as_labels, joined, unused_name
 from signrate.settings import STRONG, Settings
 from signrate.stats.replicates import combine
+from signrate.store.hits import Hits, Layer
 
 if TYPE_CHECKING:
     import anndata as ad
 
-# A perturbation-by-gene matrix that takes slices: an array, or an HDF5 dataset left on disk.
-Layer = Any
-
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # The fields of `Scores` that are stored under their own names: as layers, arrays and JSON.
 SINGLE_LAYERS = ("votes", "error", "guides_up", "guides_down")
 ARRAYS = ("families", "level", "noise_rows", "truth")
@@ -32,6 +30,13 @@ class Assay:
 
     Attributes
     ----------
+    method
+        Names the scorer, by which `present` chooses its sentences: "cells", "paper", "high_moi",
+        "bulk", "profiles", "guides" or "scores".
+    split_by
+        Without replicates, what was split into sets instead: "cell", "guide" or "well".
+    facts
+        Plain values that say what the scorer did, such as cut-offs, for the methods paragraph.
     test
         How a replicate confirms a call. ``"model"``: the evidence is standard normal where nothing
         changes. ``"ranks"``: it is ranked among the controls and the quiet perturbations.
@@ -59,6 +64,9 @@ class Assay:
     """
 
     test: Literal["model", "ranks", "replicates"] | None
+    method: str = "scores"
+    split_by: str | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
     row: str = "row"
     readout: str = "gene"
     replicate: str = "replicate"
@@ -132,6 +140,12 @@ class Scores:
         Equal for two analyses of the same measurements.
     truth
         For a simulated screen, the true signs, perturbation by gene.
+    hits
+        Every pair's statistic and q-value. None if the design supports no test.
+    tables
+        Further results of the scorer, such as each guide's effect, by the name of their file.
+    matrices
+        Further perturbation-by-gene matrices, such as the two effects behind an interaction.
     """
 
     z: np.ndarray
@@ -162,6 +176,9 @@ class Scores:
     fingerprint: str = ""
     simulated: bool = False
     truth: np.ndarray | None = None
+    hits: Hits | None = None
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    matrices: dict[str, Layer] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return "Scores({:,} replicates, {:,} perturbations, {:,} genes)".format(*self.z.shape)
@@ -221,6 +238,9 @@ class Scores:
             for number, layer in enumerate(() if stack is None else stack, 1)
         }
         single = {name: getattr(self, name) for name in SINGLE_LAYERS}
+        if self.hits is not None:
+            single |= {"statistic": self.hits.statistic, "q_value": self.hits.q_value}
+        single |= self.matrices
         return layers | {name: layer for name, layer in single.items() if layer is not None}
 
     def annotations(self) -> dict[str, Any]:
@@ -232,6 +252,8 @@ class Scores:
             "assay": asdict(self.assay),
             "settings": self.settings.model_dump(exclude_defaults=True),
             "columns": list(self.perturbations),
+            "matrices": list(self.matrices),
+            "table_columns": {name: list(table) for name, table in self.tables.items()},
             "tables": {
                 "strata": self.strata.to_dict("split", index=False),
                 "skipped": self.skipped.to_dict("split", index=False),
@@ -242,6 +264,10 @@ class Scores:
             "decoys": self.decoys.evidence,
             "places": {name: column.to_numpy() for name, column in self.places.items()},
         }
+        if self.hits is not None:
+            arrays["decoy_statistic"] = self.hits.decoy_statistic
+            arrays["decoy_q_value"] = self.hits.decoy_q_value
+        arrays["further_tables"] = {name: _numbered(table) for name, table in self.tables.items()}
         own = {name: values for name, values in arrays.items() if values is not None}
         return {
             "obs": _storable(obs.set_axis(np.arange(len(obs)).astype(str))),
@@ -260,6 +286,12 @@ class Scores:
 
         layers = {name: layer[:] for name, layer in self.layers().items()}
         return ad.AnnData(self.train, layers=layers, **self.annotations())
+
+
+def _numbered(table: pd.DataFrame) -> pd.DataFrame:
+    """Number the rows and columns, since a column's name can be any text."""
+    rows, columns = (np.arange(size).astype(str) for size in table.shape)
+    return _storable(table.set_axis(rows).set_axis(columns, axis=1))
 
 
 def _storable(table: pd.DataFrame) -> pd.DataFrame:

@@ -14,10 +14,11 @@ from signrate.errors import InputError
 from signrate.io.h5ad import read_frame
 from signrate.io.h5ad_writer import Writer
 from signrate.io.hdf5 import open_hdf5, open_unlocked
-from signrate.scores import ARRAYS, FACTS, FORMAT_VERSION, Assay, Decoys, Scores
 from signrate.settings import Settings
 from signrate.stats.hits import choose_test
 from signrate.stats.replicates import combine
+from signrate.store.hits import Hits
+from signrate.store.scores import ARRAYS, FACTS, FORMAT_VERSION, Assay, Decoys, Scores
 
 _MOST_TRAINING_SOUGHT = 4
 
@@ -93,8 +94,19 @@ def _from_version_2(
 
     tables = {name: pd.DataFrame(**table) for name, table in own["tables"].items()}
     shared |= {name: own.get(name) for name in (*FACTS, *ARRAYS)}
+    hits = None
+    if "q_value" in layers:
+        decoys = own["decoy_statistic"], own["decoy_q_value"]
+        hits = Hits(layer("statistic"), layer("q_value"), *decoys)
+    further = {
+        name: own["further_tables"][name].set_axis(columns, axis=1).reset_index(drop=True)
+        for name, columns in own.get("table_columns", {}).items()
+    }
     return Scores(
         **shared,
+        hits=hits,
+        tables=further,
+        matrices={name: layer(name) for name in own.get("matrices", ())},
         places=pd.DataFrame(own["places"]),
         strata=tables["strata"],
         skipped=tables["skipped"],

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from signrate.report.columns import pack
+from signrate.present.columns import pack
 
 
 def unpacked(values):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from report import examples
+from present import examples
 
 import signrate as sr
-from signrate.report import (
+from signrate.present import (
     Section,
     explorer,
     html_summary,
@@ -20,7 +20,7 @@ from signrate.report import (
     write_report,
     write_table_report,
 )
-from signrate.report.page import glossary
+from signrate.present.page import glossary
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -190,7 +190,7 @@ def test_the_manuals_glossary_is_the_pages():
 
 
 def test_the_report_imports_nothing_slow():
-    code = "import sys, signrate.report; print(*sys.modules)"
+    code = "import sys, signrate.present; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

@@ -5,10 +5,12 @@ import shutil
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from report import examples
+from present import examples
 
 import signrate as sr
-from signrate.report import explorer, write_report, write_table_report
+from signrate.present import explorer
+from signrate.present.screen import write_report
+from signrate.present.table import write_table_report
 
 pytestmark = pytest.mark.system
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from signrate.analysis import wording
 from signrate.analysis.conclusions import Conclusions
 from signrate.plots import overview, views
-from signrate.report.explorer import explorer_data
-from signrate.report.figures import Figures, draw_figures
-from signrate.report.page import Section, plotly_script, render, static, write_page
+from signrate.present import wording
+from signrate.present.explorer import explorer_data
+from signrate.present.figures import Figures, draw_figures
+from signrate.present.page import Section, plotly_script, render, static, write_page
 
 _SCRIPTS = ("columns.js", "table.js", "charts.js", "wording.js", "explorer.js", "page.js")
 _HITS_IN_NOTEBOOK = 8

@@ -8,10 +8,10 @@ import pandas as pd
 from signrate.analysis.conclusions import Conclusions
 from signrate.errors import InputError
 from signrate.progress import progress
-from signrate.scores import Scores
 from signrate.settings import STRONG
 from signrate.stats.curve import ratio, rsr_curve
 from signrate.stats.thresholds import default_thresholds
+from signrate.store.scores import Scores
 
 MOST_REPLICATES = 20
 

@@ -18,10 +18,10 @@ import yaml
 from markupsafe import Markup, escape
 
 from signrate import __version__
-from signrate.analysis.wording import average
 from signrate.errors import counted
 from signrate.plots.style import capital
-from signrate.report.columns import pack_table
+from signrate.present.columns import pack_table
+from signrate.present.wording import average
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "anndata", "h5py", "matplotlib", "plotly")
 _MOST_ROWS, _MOST_CELLS = 50_000, 500_000
@@ -73,7 +73,7 @@ def render(template: str, **context: Any) -> str:
 
 def static(*names: str) -> str:
     """Return the text of our own scripts, styles or pictures, joined."""
-    folder = resources.files("signrate.report") / "static"
+    folder = resources.files("signrate.present") / "static"
     return "\n".join((folder / name).read_text(encoding="utf-8") for name in names)
 
 
@@ -101,7 +101,7 @@ def versions() -> dict[str, str]:
 @cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("signrate.report"),
+        loader=jinja2.PackageLoader("signrate.present"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -15,13 +15,13 @@ from signrate.ranc.adjust import TOLERANCE, adjust_pvalues, reject
 from signrate.ranc.falsification import falsification_test
 from signrate.ranc.pvalues import ranc_pvalues
 from signrate.ranc.resolution import controls_needed
-from signrate.scores import Scores
 from signrate.settings import CalibrationSettings
 from signrate.stats.curve import ratio, rsr_curve
 from signrate.stats.hits import LEVELS, UNTESTED
 from signrate.stats.noise import robust_spread
 from signrate.stats.replicates import combine
 from signrate.stats.thresholds import default_thresholds
+from signrate.store.scores import Scores
 
 _REPEATING_P, _DIFFERING_P = 0.01, 0.05
 _STANDARD_ERRORS, _MOST_CORRELATION = 3.5, 0.9

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from signrate import __version__
-from signrate.analysis.curve import default_interval
 from signrate.analysis.hits import Hits
 from signrate.errors import counted, listing
 from signrate.labels import joined
-from signrate.scores import Scores
 from signrate.settings import Settings
+from signrate.store.scores import Scores
+from signrate.studies.curve import default_interval
 
 if TYPE_CHECKING:
-    from signrate.analysis.calibration import Calibration
+    from signrate.studies.calibration import Calibration
 
 _LEAST_CALLS, _MOST_NAMED = 10, 3
 _LOOSER_Q = (0.05, 0.1, 0.2)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from report import examples
+from present import examples
 
-from signrate.analysis import wording
 from signrate.api import conclude
+from signrate.present import wording
 from signrate.settings import CalibrationSettings
 
 

@@ -106,6 +106,8 @@ class InputSettings(Model):
     """Cell Ranger's feature reference, which gives each guide's target."""
     columns: dict[str, str] = {}
     """The file's own names for gene, statistic, effect, pvalue, guide, target and labels."""
+    measurements: Columns = []
+    """The columns of a table that hold measurements, by name or by a pattern such as Cells_*."""
     genome: str | None = None
     """The genome to read from 10x output."""
     sheet: str | None = None
@@ -177,6 +179,20 @@ class DesignSettings(Model):
     """What was handled independently: a column of wells, or `cell` in a pooled screen."""
     blocks: Columns = []
     """Perturbations that share a combination of these columns' labels are related."""
+    ignore: Columns = []
+    """Columns of labels that are known not to matter, so that a run does not ask about them."""
+    covariates: Columns = []
+    """Columns of labels or numbers to allow for, such as sex and age."""
+    interaction: dict[str, Labels] = {}
+    """A column and two of its labels: test whether each effect differs between them."""
+    trend: str | None = None
+    """A column of doses or times: test whether the response grows with it."""
+    gene_sets: str | None = None
+    """A GMT file of gene sets to test."""
+    moi: Literal["low", "high"] = "low"
+    """Whether a cell holds one guide, or many."""
+    pairs: str | None = None
+    """With `moi: high`, a table of the targets and genes to test."""
     validation: Literal["matched", "paper"] = "matched"
     """Compare cells of matched depth and name hits, or follow the paper's design."""
     calibrate: CalibrationSettings | None = None

@@ -8,7 +8,7 @@ import pytest
 from signrate import analyze, simulate_screen
 from signrate.plots.planning import plot_planning
 from signrate.plots.style import figure
-from signrate.stats.deconvolution import draw_means
+from signrate.studies.deconvolution import draw_means
 
 POOLED = {"perturbation": "perturbation", "control": "control", "unit": "cell"}
 

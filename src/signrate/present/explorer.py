@@ -8,8 +8,8 @@ import pandas as pd
 from signrate.analysis.conclusions import Conclusions
 from signrate.plots import views
 from signrate.plots.style import capital
-from signrate.report.columns import Packed, pack
-from signrate.report.page import glossary
+from signrate.present.columns import Packed, pack
+from signrate.present.page import glossary
 
 # With plotly.js, the figures and the other tables, this keeps a page under 25 MB.
 _MOST_BYTES = 16_000_000

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from signrate.report.figures import Figures, draw_table_figures
-from signrate.report.page import static, write_page
+from signrate.present.figures import Figures, draw_table_figures
+from signrate.present.page import static, write_page
 
 if TYPE_CHECKING:
     from signrate.analysis.table_result import TableAnalysis

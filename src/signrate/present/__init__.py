@@ -1,0 +1,1 @@
+"""Every sentence that a biologist reads, and the page that shows them."""

@@ -1,0 +1,1 @@
+"""The stored result of a screen, its file, and the files of earlier releases."""

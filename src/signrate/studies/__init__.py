@@ -1,0 +1,1 @@
+"""Further questions that are answered from stored scores alone."""
