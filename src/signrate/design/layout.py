@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from signrate.design.column_names import is_named
 from signrate.errors import InputError, listing
+from signrate.guesses import is_named
 from signrate.labels import (
     combinations,
     is_among,

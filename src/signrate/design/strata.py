@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from signrate.design.column_names import columns_named, is_named
 from signrate.design.layout import Layout
+from signrate.guesses import columns_named, is_named
 from signrate.labels import as_labels
 from signrate.settings import Settings
 

@@ -9,7 +9,7 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
-from signrate.design.column_names import columns_named
+from signrate.guesses import columns_named
 from signrate.io.tables import without_metadata
 from signrate.labels import PLACEHOLDERS, as_labels, likeness
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from signrate.design.column_names import columns_named, is_named
 from signrate.draft.draft import Draft, draft_design
 from signrate.draft.guesses import (
     Guesses,
@@ -17,6 +16,7 @@ from signrate.draft.guesses import (
     guide_samples,
 )
 from signrate.errors import InputError, listing
+from signrate.guesses import columns_named, is_named
 from signrate.io.guide_table import guide_columns
 from signrate.io.matrix import are_counts
 from signrate.io.screen import Screen

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from signrate.design.column_names import columns_named
 from signrate.design.layout import CONTROL, Layout
 from signrate.design.replicates import halves, in_turn
 from signrate.design.units import limited_by_controls, physical_units, unit_labels
 from signrate.errors import InputError, listing
+from signrate.guesses import columns_named
 from signrate.labels import as_labels, joined
 from signrate.scoring import guards
 from signrate.scoring.cell_evidence import Evidence, control_noise, count_guides

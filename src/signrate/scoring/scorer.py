@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from signrate.design.column_names import columns_named
 from signrate.design.layout import Layout, lay_out
 from signrate.design.replicates import choose_sides, without_empty_replicates, without_unused
 from signrate.design.strata import contexts, undeclared_plates, undeclared_strata
 from signrate.design.units import declared_blocks, match_decoys, unit_labels
 from signrate.errors import InputError, counted, listing
+from signrate.guesses import columns_named
 from signrate.hits.caller import call_hits
 from signrate.hits.evidence import evidence_of
 from signrate.io.screen import Screen
