@@ -1,7 +1,17 @@
-"""What the columns of a screen tend to be called."""
+"""Every guess from a name: what columns and labels tend to be called.
+
+`init` writes these guesses down for the user to check. A run uses them to decide what to ask.
+"""
 
 import re
 from collections.abc import Iterable
+
+import pandas as pd
+
+from signrate.labels import likeness
+
+# How `init` starts the value of a setting that the user has yet to choose.
+OPEN_CHOICE = "FILL IN"
 
 # The words that suggest each role, the likeliest first. Each may go on with 's', 'id' or 'name'.
 _WORDS = {
@@ -25,7 +35,70 @@ _WORDS = {
     "well": ("well|position",),
     "unit": ("well", "sample|orig ident"),
     "role": ("^(role|label|class|category|type|kind)$",),
+    # Repeated measurements of one sample.
+    "technical": (r"tech\w*|injection|inj|site|field|fov|image|aliquot|lane|flow ?cell",),
+    # What was treated on its own, and may have been measured several times.
+    "specimen": ("well", "sample|biosample|orig ident|library|lib|culture|specimen|dish|flask"),
+    # The background against which a treatment is given.
+    "context": ("genotype|background|strain|cell ?line|line|tissue|diet|stim(ulation|ulus)?",),
+    "covariate": ("sex|gender|age|bmi|weight",),
+    # What is worked out from the measurements, so that a treatment can change it.
+    "outcome": (
+        r"leiden|louvain|\w*cluster|snn res|kmeans|cell ?(type|state)|annotation|predicted",
+        "phase|cell cycle|mixscape|pseudotime|doublet",
+    ),
+    "quality": (
+        "^n|num|total|count|umi|read|depth|pct|percent|fraction|mito|score|qc|quality|rin",
+        "(rna|dna|cdna|lib|library|protein) (conc|concentration|yield|amount)",
+    ),
 }
+
+_METADATA = re.compile(r"(image[_. ])?metadata[_. ]", re.IGNORECASE)
+# The patterns below match names and labels as `likeness` spells them.
+_DESIGN_COLUMN = re.compile(
+    r"(plate|well|row|col(umn)?|site|field|batch|rep(licate)?|lane|sample|donor|image|table|object)"
+    r"[ .]?(id|number|no)?|(dose|conc(entration)?|time( ?point)?)([ .(]+([munµμ]?m|h|hr|d)\)?)?|id"
+)
+# What CellProfiler and plate readers record about their own work.
+_BOOKKEEPING = re.compile(
+    r"(.* )?(image|object|table) ?number|(.* )?number object number|(\w+ )?parent \w+"
+    r"|(image )?(group (index|number|length)|(executiontime|moduleerror|imageset|imageid).*"
+    r"|(file|path)name .*|(url|md5digest|frame|series|scaling|channel|height|width) orig.*)"
+    r"|index|(run|injection|acquisition) ?order|barcode|timestamp"
+)
+_ANNOTATION = re.compile(
+    r"(gene|transcript|effective|exon)?[ .]?(length|start|end|id)|chr(om(osome)?)?( name)?|strand"
+    r"|(start|end) position|pos(ition)?|width|gc( content)?|entrez.*|ncbi.*|tax(on)?[ .]?id"
+)
+_UNASSIGNED = re.compile(
+    r"doublets?|multiplets?|multiple|ambiguous|un(assigned|determined|known|labell?ed)|negative"
+    r"|none|ignore|not? ?(assigned|call|guide|s?grna)( detected)?"
+)
+
+_NUMBERED = r"([-. ]*(g|sg|guide)?\d+)*"
+_REAGENT = r"((sg|si|sh|g)(rna)?[- ]?)?"
+_CONTROL = r"(neg(ative)?.?)?(control|ctrl|ctl)s?"
+_NON_TARGETING = (
+    rf"{_REAGENT}(non?.?(target(ing)?|silencing)(.?{_CONTROL}.*)?|ntc?(.{_CONTROL})?"
+    rf"|scr(ambled?)?(.{_CONTROL})?){_NUMBERED}"
+)
+_VEHICLE = "dmso|vehicle|veh|etoh|saline|pbs|solvent"
+_UNTREATED = "untreated|untrt|unperturbed|unstim(ulated)?|un(infec|transfec|transduc)ted|mock|sham"
+# The kinds of control, from the most like a treatment in its handling to the least.
+_CONTROLS = (
+    _NON_TARGETING,
+    _VEHICLE,
+    rf"{_REAGENT}({_CONTROL}|negcon){_NUMBERED}|(si|sh|sg)(neg|nc|con)",
+    rf"{_REAGENT}(safe.?(harbou?r|targeting)|aavs1|intergenic){_NUMBERED}",
+    rf"{_REAGENT}(lacz|luc(iferase)?|e?gfp|empty( vector)?|ev|vector){_NUMBERED}",
+    rf"{_UNTREATED}|naive|baseline|no (drug|treatment)|water",
+    r"wt|wild.?type|parental",
+)
+_CONTROL_WORD = re.compile(rf"\b({_CONTROL}|{_VEHICLE}|{_UNTREATED}|(si|sh|sg)(nt|scr|ctrl))\b")
+# A positive control, and the name of a comparison, mention controls without being any.
+_NO_CONTROL = re.compile(r"\bpos(itive)?\b|\b(vs|versus|over|minus)\b| - ")
+# The likeliest control is plainly the one if it has this many times the rows of any other.
+_PLAIN_MAJORITY = 3
 
 
 def is_named(column: str, *roles: str) -> bool:
@@ -59,3 +132,68 @@ def _spellings(name: str) -> str:
     by_capitals = re.findall(r"[A-Z]?[a-zµ]+|[A-Z]+(?![a-z])", name)
     by_marks = re.findall(r"[^\W_\d]+", name)
     return f"{' '.join(by_capitals)}\n{' '.join(by_marks)}".lower()
+
+
+def is_metadata(name: str) -> bool:
+    """Say whether a column is a label by the convention of pycytominer and CellProfiler."""
+    return bool(_METADATA.match(name))
+
+
+def without_metadata(name: str) -> str:
+    """Shorten 'Metadata_Plate' and 'Image_Metadata_Plate' to 'Plate'."""
+    return _METADATA.sub("", name, count=1) if is_metadata(name) else name
+
+
+def is_design_column(name: object) -> bool:
+    """Say whether a column's name shows that it labels rows, even if it holds numbers."""
+    return bool(_DESIGN_COLUMN.fullmatch(likeness(name)))
+
+
+def is_bookkeeping(name: object) -> bool:
+    """Say whether a column of numbers is a program's record of its work, such as 'Group_Index'."""
+    return bool(_BOOKKEEPING.fullmatch(likeness(name)))
+
+
+def is_annotation(name: object) -> bool:
+    """Say whether a column of numbers describes a gene or a guide, and counts nothing."""
+    return bool(_ANNOTATION.fullmatch(likeness(name)))
+
+
+def is_unassigned(label: object) -> bool:
+    """Say whether a cell's label means that it has no single guide or target, as 'Doublet' does."""
+    return bool(_UNASSIGNED.fullmatch(likeness(label)))
+
+
+def is_non_targeting(label: object) -> bool:
+    """Say whether a label names a guide or siRNA that matches no gene."""
+    return bool(re.fullmatch(_NON_TARGETING, likeness(label)))
+
+
+def control_candidates(labels: pd.Categorical) -> list[list[str]]:
+    """List the sets of labels that could each be the controls, the likeliest first.
+
+    >>> control_candidates(pd.Categorical(["untreated", "siNT", "siMYC", "A_vs_control"]))
+    [['siNT'], ['untreated']]
+    """
+    rows = labels.value_counts().to_dict()
+    spelt = {name: likeness(name) for name, count in rows.items() if count}
+    if len(spelt) > 50 and rows.get("CTRL", 0) <= 2 * pd.Series(rows).median():
+        spelt.pop("CTRL", None)  # It is also a human gene.
+    found = []
+    for pattern in map(re.compile, _CONTROLS):
+        if kind := [name for name, text in spelt.items() if pattern.fullmatch(text)]:
+            found.append(kind)
+            spelt = {name: text for name, text in spelt.items() if name not in kind}
+    mentions = [
+        name
+        for name, text in spelt.items()
+        if _CONTROL_WORD.search(text) and not _NO_CONTROL.search(text)
+    ]
+    found += [[name] for name in sorted(mentions, key=rows.__getitem__, reverse=True)]
+    if len(found) < 2:
+        return found
+    # KO_DMSO is the control of KO_drug, however few rows it has.
+    treated = {word for name in spelt.keys() - mentions for word in spelt[name].split()}
+    is_paired = any(treated.intersection(spelt[name].split()) for name in mentions)
+    first, *others = (sum(rows[name] for name in kind) for kind in found)
+    return found[:1] if first >= _PLAIN_MAJORITY * max(others) and not is_paired else found

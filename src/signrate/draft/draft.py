@@ -1,6 +1,7 @@
 """A config in the making, and the lines of it that all kinds of input share."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,12 +12,13 @@ from signrate.draft.guesses import (
     as_pattern,
 )
 from signrate.errors import listing
+from signrate.guesses import OPEN_CHOICE, control_candidates
 from signrate.io import open_screen
 from signrate.io.screen import Screen
 from signrate.labels import as_labels
 from signrate.settings import Settings
 
-UNKNOWN = "FILL IN"
+_MOST_LISTED = 12
 # What the rows and columns of each kind are.
 _AXES = {
     "counts": ("cells", "genes"),
@@ -38,12 +40,45 @@ class Draft:
     size: int = 0
 
     def guess(self, key: str, value: Any, meaning: str) -> None:
-        """Set a key that the user should confirm or, if there is no value, fill in."""
-        self.values[key], self.comments[key] = value or UNKNOWN, meaning
+        """Set a key that the user should confirm. Without a value, leave it open."""
+        if value:
+            self.values[key], self.comments[key] = value, meaning
+        else:
+            self.ask(key, meaning)
+
+    def ask(self, key: str, question: str) -> None:
+        """Leave a key open, so that the config cannot run until the user has answered."""
+        self.values[key] = f"{OPEN_CHOICE}: {question}"
+        self.comments.pop(key, None)
+
+    def choose(self, key: str, candidates: Sequence[Any], meaning: str) -> None:
+        """Take the only candidate. If there are several, list them and leave the key open."""
+        if len(candidates) == 1:
+            self.guess(key, candidates[0], meaning)
+        elif len(candidates):
+            self.ask(key, f"{meaning}; choose {_alternatives(candidates)}")
+        else:
+            self.ask(key, meaning)
+
+    def choose_control(self, labels: pd.Categorical, meaning: str) -> None:
+        """Name the controls among these labels, or list those that could be."""
+        known = labels.categories
+        if found := control_candidates(labels):
+            self.choose("control", [as_pattern(one, known) for one in found], meaning)
+        else:
+            self.ask("control", f"{meaning}, among {listing(known)}")
+
+    def suggest(self, key: str, value: Any, meaning: str) -> None:
+        """Offer a setting as a commented line."""
+        self.suggestions.append(f"# {key}: {_quoted(value)}  # {meaning}")
+
+    @property
+    def open_keys(self) -> list[str]:
+        return [key for key, value in self.values.items() if str(value).startswith(OPEN_CHOICE)]
 
     def open(self, **more: Any) -> Screen:
         """Open the screen with the settings that are known so far."""
-        known = {key: value for key, value in self.values.items() if value != UNKNOWN}
+        known = {key: value for key, value in self.values.items() if key not in self.open_keys}
         return open_screen(None, Settings.read(known | more))
 
     def describe(self, heading: str, labels: pd.DataFrame) -> None:
@@ -145,6 +180,12 @@ def _summary(cells: pd.Series) -> str:
     counts = as_labels(cells).remove_unused_categories().value_counts()
     commonest = counts.sort_values(ascending=False, kind="stable").index
     return f"{len(counts):,} labels: {listing(commonest, limit=5)}"
+
+
+def _alternatives(candidates: Sequence[Any]) -> str:
+    """Spell each as it can be typed. Single quotes need no escape inside the question."""
+    shown = " or ".join(repr(one) for one in candidates[:_MOST_LISTED])
+    return shown + (" or another" if len(candidates) > _MOST_LISTED else "")
 
 
 def _quoted(value: object) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from signrate.draft.draft import UNKNOWN, Draft, draft_design
+from signrate.draft.draft import Draft, draft_design
 from signrate.draft.guesses import (
     Guesses,
 )
@@ -63,9 +63,9 @@ def _what_is_missing(draft: Draft) -> list[str]:
     """List the keys to fill in, or else whatever would stop a run before it scores."""
     from signrate.scoring import pipeline
 
-    unknown = [key for key, value in draft.values.items() if value == UNKNOWN]
+    unknown = draft.open_keys
     if unknown or draft.size > _MOST_VALUES_TO_TRY:
-        return [f"  `{key}` is missing: {draft.comments[key]}." for key in unknown]
+        return [f"  `{key}` is missing: {draft.values[key]}." for key in unknown]
     try:
         pipeline.plan(draft.open(), Settings.read(draft.values))
     except InputError as error:

@@ -28,12 +28,6 @@ _MENTIONS_CONTROL = r"(?!.*\bpos).*\b(control|ctrl|vehicle|dmso)\b.*"
 _DESIGN_ROLES = ("dose", "time", "cell type", "replicate", "batch", "culture plate", "lane", "unit")
 _DESCRIBES_LABEL = re.compile(r"\b(type|class|n|num|umis?|counts?|fraction)\b")
 _TOTALS = re.compile(r"(?!.*(guide|grna|adt|hto|mt\b|mito|ribo|log|pct)).*(total|count|umi|lib)")
-_REFERENCE = re.compile(r"plasmid|pdna|library|initial|input|baseline|\b(t|d|day) ?0+(?!\d)")
-_REPLICATE_MARK = re.compile(
-    r"[-_. ]*rep(licate)?[-_. ]?\w$|[-_. ]r\d$|(?<=\d)[A-F]$|[-_. ][A-F]$"
-    r"|(?<!day)(?<![-_. ][dt])(?<!^[dt])(?<![-_. \d])[-_. ]?\d$",
-    re.IGNORECASE,
-)
 # A reagent's number among those of its target, as `likeness` spells it: 'sirna 2', 'sh1'.
 _NTH_REAGENT = re.compile(r"((e?si|sh|ds|sg)(rna)?|grna|guide|hairpin|oligo|aso)[-.# ]*(\d+|[a-z])")
 _MOST_REAGENTS = 12
@@ -261,27 +255,6 @@ def as_pattern(chosen: Sequence[str], labels: Iterable[str]) -> list[str]:
     return [f"{stem}*"] if len(chosen) > 4 and is_plain and not others else list(chosen)
 
 
-def guide_samples(names: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
-    """Find the reference among columns of guide counts, and group the others by condition.
-
-    >>> guide_samples(["HAP1_T0", "HAP1_T18A", "HAP1_T18B", "drug_1", "drug_2", "day_7"])
-    (['HAP1_T0'], {'HAP1_T18': ['HAP1_T18A', 'HAP1_T18B'], 'drug': ['drug_1', 'drug_2'], \
-'day_7': ['day_7']})
-    """
-    reference = [name for name in names if _REFERENCE.search(likeness(name))]
-    conditions: dict[str, list[str]] = {}
-    for name in names:
-        if name not in reference:
-            conditions.setdefault(_REPLICATE_MARK.sub("", name), []).append(name)
-    return reference, conditions
-
-
 def _shared_start(names: Sequence[str]) -> str:
     alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
     return "".join(letters[0] for letters in alike)
-
-
-def closest_names(name: str, candidates: Sequence[str]) -> list[str]:
-    """Return the candidates that start most like `name`."""
-    shared = [len(_shared_start([name, other])) for other in candidates]
-    return [other for other, size in zip(candidates, shared, strict=True) if size == max(shared)]

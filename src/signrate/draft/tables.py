@@ -10,14 +10,10 @@ import pandas as pd
 from signrate.draft.draft import Draft, draft_design
 from signrate.draft.guesses import (
     Guesses,
-    as_pattern,
-    closest_names,
     controls_among,
-    guide_samples,
 )
+from signrate.draft.guides import are_guides, closest_names, draft_guides
 from signrate.errors import InputError, listing
-from signrate.guesses import columns_named, is_named
-from signrate.io.guide_table import guide_columns
 from signrate.io.matrix import are_counts
 from signrate.io.screen import Screen
 from signrate.io.tables import (
@@ -69,8 +65,8 @@ def draft_table(draft: Draft, path: Path) -> None:
         _draft_negative_controls(draft, table.loc[:, is_label], guesses.role, measured.columns)
     elif (columns := _result_columns(table)) and not any(map(is_metadata, table.columns)):
         _draft_results(draft, table.loc[:, is_label], columns)
-    elif not has_wells and _are_guides(table, is_number) and np.all(values >= 0):
-        _draft_guides(draft)
+    elif not has_wells and are_guides(table, is_number) and np.all(values >= 0):
+        draft_guides(draft)
     else:
         has_genes = likeness(table.columns[0]) in ("", *GENE_COLUMNS) and len(table) > 1000
         is_estimated = has_genes and np.all(values >= 0) and values.max(initial=0) > 1000
@@ -131,38 +127,6 @@ def _draft_results(draft: Draft, labels: pd.DataFrame, columns: dict[str, str]) 
     if "replicate" not in draft.values:
         meaning = "the column of replicates; or let `path` map each replicate's name to its file"
         draft.guess("replicate", None, meaning)
-
-
-def _are_guides(table: pd.DataFrame, is_number: np.ndarray) -> bool:
-    """Each guide has a row of its own, and each target a few."""
-    try:
-        guide, target = guide_columns(table, is_number, {}, "")
-    except InputError:
-        return bool(columns_named(table, "guide"))
-    guides, targets = table[guide].nunique(), table[target].nunique()
-    is_library = guides > 0.9 * len(table) and targets > 20 and 2 <= guides / targets <= 30
-    return is_library or is_named(guide, "guide")
-
-
-def _draft_guides(draft: Draft) -> None:
-    draft.guess("kind", "guides", "these are read counts of guides")
-    screen = draft.open()
-    draft.describe_screen(screen)
-    draft.description.append(f"Columns of counts: {listing(screen.var.index, 24)}.")
-    reference, conditions = guide_samples(list(screen.var.index))
-    meaning = "the columns of the plasmid library or day 0"
-    if not reference:
-        draft.guess("reference", None, f"{meaning}, among {listing(screen.var.index)}")
-    elif len(conditions) > 1:
-        each = {name: closest_names(name, reference) for name in conditions}
-        is_shared = all(own == reference for own in each.values())
-        draft.guess("reference", reference if is_shared else each, meaning)
-        draft.guess("samples", conditions, "the columns of each condition or cell line")
-    else:
-        draft.guess("reference", reference, meaning)
-    targets = as_labels(screen.obs["target"])
-    if controls := controls_among(targets):
-        draft.guess("control", as_pattern(controls, targets.categories), "guides that hit no gene")
 
 
 def _sheets_beside(path: Path) -> list[Path]:
