@@ -76,8 +76,8 @@ def plates(perturbations: int, genes: int, replicates: int = 2, strata: int = 4)
     }
 
 
-_calibrate = on_screen(lambda result: calibrate(result.calls, CalibrationSettings()))
-_planning = on_screen(lambda result: plan_next(result.calls, result.settings))
+_calibrate = on_screen(lambda result: calibrate(result.scores, CalibrationSettings()))
+_planning = on_screen(lambda result: plan_next(result.scores, result.settings))
 _orderings = on_screen(sr.order_replicates)
 _compare = on_screen(lambda result: sr.compare(result, result, paired=True))
 _diagnostics = on_screen(lambda result: diagnose(result.scores))

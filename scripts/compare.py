@@ -12,7 +12,7 @@ names = options.pop("first"), options.pop("second")
 
 with writing(f"Comparing {names[0]} with {names[1]}") as output:
     first, second = (read_scores(path, lazy=True) for path in snakemake.input.scores)
-    found = compare(first, second, names=names, threads=snakemake.threads, **options)
+    found = compare(first, second, names=names, **options)
     write_table(found.hits, output.hits, simulated=found.simulated)
     write_table(found.table, output.table, simulated=found.simulated)
     write_table(found.curves, output.curves, simulated=found.simulated)

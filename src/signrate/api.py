@@ -171,9 +171,9 @@ def conclude(scores: Scores, settings: Settings, threads: int | None = None) -> 
     if settings.calibrate:
         from signrate.studies.calibration import calibrate
 
-        calibration = calibrate(calls, settings.calibrate)
+        calibration = calibrate(scores, settings.calibrate)
     if settings.planning:
         from signrate.studies.planning import plan_next
 
-        planning = plan_next(calls, settings, threads)
+        planning = plan_next(scores, settings, threads)
     return Analysis(scores, settings, calls, curve, diagnostics, calibration, planning)

@@ -8,23 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.hits import Hits
 from signrate.errors import counted
 from signrate.labels import is_among, unused_name
 from signrate.ranc.adjust import TOLERANCE, adjust_pvalues, reject
 from signrate.ranc.falsification import falsification_test
-from signrate.ranc.pvalues import ranc_pvalues
 from signrate.ranc.resolution import controls_needed
 from signrate.settings import CalibrationSettings
-from signrate.stats.curve import ratio, rsr_curve
-from signrate.stats.hits import LEVELS, UNTESTED
-from signrate.stats.noise import robust_spread
+from signrate.stats.curve import rsr_curve
 from signrate.stats.replicates import combine
 from signrate.stats.thresholds import default_thresholds
+from signrate.store.hits import Layer, p_values
 from signrate.store.scores import Scores
 
 _REPEATING_P, _DIFFERING_P = 0.01, 0.05
-_STANDARD_ERRORS, _MOST_CORRELATION = 3.5, 0.9
 _VALUES_PER_STEP = 1 << 21
 
 
@@ -35,7 +31,7 @@ class Resolution:
     Attributes
     ----------
     smallest_p
-        The least p-value that a perturbation could get.
+        The least p-value that a perturbation could get; 0 unless it is ranked among controls.
     least_calls
         How many perturbations must get it before any is active; None if all would not be enough.
     units_for_any, units_for_one
@@ -136,8 +132,6 @@ class Calibration:
         floor = f"No p-value can be below {limits.smallest_p:.2g}"
         if limits.least_calls:
             floor += f", so it takes {limits.least_calls:,} active perturbations to call any"
-        if not self.artefacts or limits.smallest_p < 1 / (self.artefacts.units + 1):
-            return [f"{floor}. Another replicate, or more controls, would lower that limit."]
         return [
             f"{floor}. It takes {limits.units_for_any:,} control guides or wells for any "
             f"perturbation to be active, and {limits.units_for_one:,} for one to be active alone."
@@ -174,45 +168,30 @@ class Calibration:
         ]
 
 
-def calibrate(calls: Hits, settings: CalibrationSettings) -> Calibration:
+def calibrate(scores: Scores, settings: CalibrationSettings) -> Calibration:
     """Test each perturbation for any effect that repeats, and correct across perturbations."""
-    scores, count = calls.scores, len(calls.scores.names)
-    is_second = _second_controls(scores, settings)
+    count, is_second = len(scores.names), _second_controls(scores, settings)
     is_decoy = np.arange(len(is_second)) >= count
-    sizes = np.append(_size_over_decoys(scores), np.ones(is_decoy.sum()))
-    lasting, error = _lasting_noise(calls, ~is_second[count:])
-    inflation = _inflation(calls, lasting, error, sizes)
-    statistic, p, *by_direction = _each_row(calls, inflation)
+    statistic, p = np.full((2, len(is_second)), np.nan)
+    if scores.hits is not None:
+        layers = scores.hits.statistic, scores.hits.decoy_statistic
+        statistic, p = np.hstack([_best_and_simes(layer) for layer in layers])
     tested = ~np.isnan(p)
-    real, first, second = (
-        tested & among for among in (~is_decoy & ~is_second, is_decoy & ~is_second, is_second)
-    )
-    smallest_p, repeats = 1.0, np.zeros(2, bool)
-    if calls.test is not None:
-        smallest_p = float(calls.test.chance[-1, -1])
-    if calls.test is not None and first.any():
-        least = np.array([adjust_pvalues(side[first]).min() for side in by_direction])
-        repeats = calls.test.repeats | (least <= _REPEATING_P)
-    floor = smallest_p
-    if repeats.any():
-        comparable = statistic[real] / np.sqrt(sizes[real])
-        ranked = ranc_pvalues(-comparable, -statistic[first])
-        floor = max(floor, 2 / repeats.sum() / (first.sum() + 1))
-        if repeats.all():
-            smallest_p = float(floor)
-        else:  # The other direction needs no ranking, and each spends half of the level.
-            ranked = np.minimum(2 * ranked, by_direction[repeats.argmin()][real])
-        p[real] = np.maximum(p[real], ranked)
-    reproduce = bool(repeats.any() or lasting > _STANDARD_ERRORS * error)
-    curve, artefacts = _control_curve(scores, first[count:], reproduce)
+    real = tested & ~is_decoy & ~is_second
+    first, second = tested & is_decoy & ~is_second, tested & is_second
+
+    # It takes two controls to show artefacts: one stray well must not condemn a screen.
+    reproduce = bool(np.sum(adjust_pvalues(p[first]) <= _REPEATING_P) >= 2)
+    smallest_p = 1 / (first.sum() + 1) if reproduce else 0.0
+    as_good = np.searchsorted(np.sort(p[first]), p[real], "right")
+    p[real] = np.maximum(p[real], (as_good + reproduce) / max(first.sum() + reproduce, 1))
     resolution = _resolution(smallest_p, max(int(real.sum()), 1), settings)
 
     adjusted = np.full(len(p), np.nan)
-    if real.any():
-        adjusted[real] = adjust_pvalues(p[real], settings.method)
+    adjusted[real] = adjust_pvalues(p[real], settings.method)
     active = reject(adjusted, settings.level)
     # One that did as well as the design allows, and still fell short, has not been found inactive.
-    unresolved = (p <= floor * (1 + TOLERANCE)) | (resolution.least_calls is None)
+    unresolved = (p <= smallest_p * (1 + TOLERANCE)) | (resolution.least_calls is None)
     unknown = ~active & (unresolved | ~real)
     columns = {
         "statistic": statistic,
@@ -221,7 +200,6 @@ def calibrate(calls: Hits, settings: CalibrationSettings) -> Calibration:
         "active": pd.arrays.BooleanArray(active, unknown),
         "status": np.select([active, unknown], ["active", "cannot tell"], "not shown to be active"),
     }
-    ours = pd.DataFrame(columns)
     labels = scores.perturbations.rename(columns=lambda name: unused_name(name, columns))
     named = pd.DataFrame({"name": scores.names, "control": scores.perturbations.iloc[:, 0]})
     controls = pd.concat([named, scores.decoys.labels], ignore_index=True).assign(
@@ -230,8 +208,9 @@ def calibrate(calls: Hits, settings: CalibrationSettings) -> Calibration:
     differing = None
     if first.any() and second.any():
         differing = falsification_test(statistic[first], statistic[second]).pvalue
+    curve, artefacts = _control_curve(scores, first[count:], reproduce)
     return Calibration(
-        activity=labels.join(ours)[~is_second[:count]].reset_index(drop=True),
+        activity=labels.join(pd.DataFrame(columns))[~is_second[:count]].reset_index(drop=True),
         controls=controls[first | second].reset_index(drop=True),
         curve=curve,
         method=settings.method,
@@ -239,77 +218,28 @@ def calibrate(calls: Hits, settings: CalibrationSettings) -> Calibration:
         resolution=resolution,
         artefacts=artefacts,
         falsification_p=differing,
-        obstacle=None if real.any() else scores.assay.obstacle or "The screen is too small.",
+        obstacle=None if real.any() else _obstacle(scores),
         simulated=scores.simulated,
     )
 
 
-def _lasting_noise(calls: Hits, chosen: np.ndarray) -> tuple[float, float]:
-    """Divide the `chosen` decoys' variance that repeats by the rest; also give the error."""
-    evidence = calls.scores.decoys.evidence
-    genes = slice(None, None, 1 + evidence.size // _VALUES_PER_STEP)
-    evidence = evidence[calls.replicates, :, genes][:, chosen]
-    known = np.isfinite(evidence)
-    values = np.where(known, evidence, 0)
-    values -= known * ratio(values.sum(axis=1), known.sum(axis=1), 0.0)[:, None]
-    # A few large artefacts are cut down here, and left to the ranking among decoys.
-    limit = 3 * np.nan_to_num(robust_spread(values[values != 0]))
-    values, others = values.clip(-limit, limit), known.sum(axis=0) - 1
-    squares = (values**2).sum(axis=0, dtype=float)
-    products = (values.sum(axis=0, dtype=float) ** 2 - squares).sum(axis=1)
-    scales = (squares * others).sum(axis=1)
-    if np.count_nonzero(scales) < 2:
-        return 0.0, 0.0
-    correlation = min(products.sum() / scales.sum(), _MOST_CORRELATION)
-    error = np.std(products - correlation * scales, ddof=1) * np.sqrt(len(scales)) / scales.sum()
-    return correlation / (1 - correlation), error / (1 - correlation)
+def _obstacle(scores: Scores) -> str:
+    if scores.settings.validation == "paper":
+        return "`validation: paper` gives no p-values."
+    return "This design gives no p-values."
 
 
-def _inflation(calls: Hits, lasting: float, error: float, sizes: np.ndarray) -> np.ndarray:
-    """Say how much too high scores run, since `lasting` noise adds up over replicates."""
-    count = len(calls.replicates)
-    if calls.scores.assay.test == "model":
-        return np.sqrt(1 + count * max(lasting + error, 0) * sizes)
-    # The other tests measure each replicate's whole noise. That leaves a clear correlation, unless
-    # it is so strong that perturbations are ranked among the decoys anyway.
-    ranked = calls.test is not None and calls.test.repeats.any()
-    variance = sizes * (lasting if lasting > 2 * error and not ranked else 0)
-    return np.sqrt((1 + count * variance) / (1 + variance))
-
-
-def _each_row(calls: Hits, inflation: np.ndarray) -> np.ndarray:
-    """Give each perturbation, and then each decoy, the four values that `_simes` does."""
-    test, found = calls.test, np.full((4, len(inflation)), np.nan)
-    if test is None:
-        return found
-    for first, steps in ((0, test.steps), (len(test.steps), test.decoy_steps)):
-        height = max(_VALUES_PER_STEP // (steps.shape[1] + 2 * len(LEVELS)), 1)
-        for start in range(0, len(steps), height):
-            some = steps[start : start + height]
-            rows = slice(first + start, first + start + len(some))
-            found[:, rows] = _simes(some, test.proposed[rows] @ test.chance.T, inflation[rows])
+def _best_and_simes(statistic: Layer) -> np.ndarray:
+    """Return each row's largest absolute statistic and Simes' p-value; NaN if it is untested."""
+    n_rows, n_genes = statistic.shape
+    found, step = np.full((2, n_rows), np.nan), max(_VALUES_PER_STEP // n_genes, 1)
+    for start in range(0, n_rows, step):
+        rows = slice(start, start + step)
+        strongest_first = -np.sort(-np.abs(statistic[rows]), axis=1)
+        tests = np.count_nonzero(~np.isnan(strongest_first), axis=1)
+        ratios = p_values(strongest_first) / np.arange(1, n_genes + 1)
+        found[:, rows] = strongest_first[:, 0], tests * np.fmin.reduce(ratios, axis=1)
     return found
-
-
-def _simes(steps: np.ndarray, expected: np.ndarray, inflation: np.ndarray) -> np.ndarray:
-    """Return each row's highest level, its p-value, and those from its falls and rises alone.
-
-    A p-value is the least ratio, at any level, of the pairs that chance would bring there to the
-    pairs that reach it once divided by the row's `inflation`.
-    """
-    reached = np.where(steps == UNTESTED, 0, np.abs(steps))
-    shape = (2, len(steps), len(LEVELS))
-    places = np.ravel_multi_index((steps > 0, np.arange(len(steps))[:, None], reached), shape)
-    counts = np.bincount(places.ravel(), minlength=np.prod(shape)).reshape(shape)
-    down, up = np.cumsum(counts[..., ::-1], axis=2)[..., ::-1]
-    lowered = np.searchsorted(LEVELS, LEVELS / inflation[:, None], "right") - 1
-    expected = np.take_along_axis(expected, lowered, axis=1)
-    # The first two steps hold the pairs that nothing confirms.
-    p = [
-        ratio(expected, found, 1.0)[:, 2:].min(axis=1, initial=1) for found in (down + up, down, up)
-    ]
-    highest = reached.max(axis=1)
-    return np.where(highest > 0, [LEVELS[highest], *p], np.nan)
 
 
 def _second_controls(scores: Scores, settings: CalibrationSettings) -> np.ndarray:
@@ -338,21 +268,6 @@ def _control_curve(
         strong=int(curve.discoveries[strong]),
         strong_rsp=float(curve.rsp_measured[strong]),
     )
-
-
-def _size_over_decoys(scores: Scores) -> np.ndarray:
-    """Say how many times a decoy's cells each perturbation has per guide, and at least 1.
-
-    The same artefact scores higher in more cells, by up to the root of that.
-    """
-    if not scores.assay.sampling_only or scores.decoys.labels.empty:
-        return np.ones(len(scores.names))
-    places = scores.places[scores.places["replicate"].isin(scores.used)]
-    per_decoy = places.drop_duplicates("stratum")["controls"].sum() / len(scores.decoys.labels)
-    guides = 1
-    if scores.guides_up is not None and scores.guides_down is not None:
-        guides = np.maximum(scores.guides_up[:, 0] + scores.guides_down[:, 0], 1)
-    return np.maximum(scores.sizes()[scores.used].sum(axis=0) / guides / per_decoy, 1)
 
 
 def _resolution(smallest_p: float, count: int, settings: CalibrationSettings) -> Resolution:

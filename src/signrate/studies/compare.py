@@ -6,15 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.conclusions import Conclusions
-from signrate.analysis.hits import Hits, call_hits
 from signrate.design.units import join
 from signrate.errors import InputError, check_probability, counted, listing
 from signrate.stats.comparison import compare_curves
 from signrate.stats.curve import Curve, ratio
-from signrate.stats.hits import UNTESTED
+from signrate.store.hits import values_at
 from signrate.store.scores import Scores
-from signrate.studies.curve import curve_of
+from signrate.studies.curve import Scored, curve_of, scores_of
 
 _USUAL_Q = (0.01, 0.02, 0.05, 0.1, 0.2)
 _HIT_COLUMNS = (
@@ -133,8 +131,8 @@ class Comparison:
 
 
 def compare(
-    first: Scores | Conclusions,
-    second: Scores | Conclusions,
+    first: Scored,
+    second: Scored,
     *,
     paired: bool,
     names: tuple[str, str] = ("first", "second"),
@@ -144,7 +142,6 @@ def compare(
     alternative: str = "two-sided",
     confidence_level: float = 0.95,
     interval: str | None = None,
-    threads: int | None = None,
 ) -> Comparison:
     """Count both analyses' hits and their overlap, and bound ``RSR(first) - RSR(second)``.
 
@@ -167,7 +164,7 @@ def compare(
     if names[0] == names[1]:
         raise InputError(f"names must differ, but both are {names[0]!r}")
     check_probability("q", q)
-    scores = [side.scores if isinstance(side, Conclusions) else side for side in (first, second)]
+    scores = [scores_of(first), scores_of(second)]
     as_published = [side.settings.validation == "paper" for side in scores]
     method = interval or ("hoeffding" if all(as_published) else "product")
     one, other = (curve_of(side) for side in scores)
@@ -177,10 +174,6 @@ def compare(
         blocks = int(join(one.n_blocks, (one.row_blocks, other.row_blocks)).max()) + 1
     else:
         _check_independent(*scores)
-    calls = [
-        side.calls if isinstance(side, Conclusions) else call_hits(side, threads)
-        for side in (first, second)
-    ]
     table = compare_curves(
         one,
         other,
@@ -197,7 +190,7 @@ def compare(
     ]
     return Comparison(
         names=names,
-        hits=_overlap(calls[0], calls[1], sorted({q, *_USUAL_Q})),
+        hits=_overlap(scores[0], scores[1], sorted({q, *_USUAL_Q})),
         q=q,
         table=table.assign(**{f"difference_{end}": np.nan for end in _OPEN_ENDS[alternative]}),
         curves=pd.concat(curves, ignore_index=True),
@@ -280,8 +273,8 @@ def _noise_correlation(first: Scores, second: Scores) -> float:
         return float(np.corrcoef(sides[1] - sides[0], sides[3] - sides[2])[0, 1])
 
 
-def _overlap(first: Hits, second: Hits, levels: list[float]) -> pd.DataFrame:
-    if first.test is None or second.test is None:
+def _overlap(first: Scores, second: Scores, levels: list[float]) -> pd.DataFrame:
+    if first.hits is None or second.hits is None:
         return pd.DataFrame(columns=_HIT_COLUMNS)
     firsts = _hits_beside(first, second, levels[-1])
     seconds = _hits_beside(second, first, levels[-1])
@@ -296,19 +289,19 @@ def _overlap(first: Hits, second: Hits, levels: list[float]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_HIT_COLUMNS)
 
 
-def _hits_beside(own: Hits, other: Hits, q: float) -> pd.DataFrame:
+def _hits_beside(own: Scores, other: Scores, q: float) -> pd.DataFrame:
     """List one analysis's hits, with the other's q-value for the same labels."""
-    assert own.test is not None and other.test is not None
-    rows, genes = own.positions(q)
-    row_there, gene_there = _places_in(other.scores, own.scores)
-    place = row_there[rows], gene_there[genes]
-    here = own.test.steps[rows, genes]
-    there = np.where(np.minimum(*place) < 0, UNTESTED, other.test.steps[place])
+    assert own.hits is not None and other.hits is not None
+    here = own.hits.positions(q)
+    rows, genes = (places[at] for places, at in zip(_places_in(other, own), here, strict=True))
+    measured = (rows >= 0) & (genes >= 0)
+    there = rows.clip(0), genes.clip(0)
+    product = values_at(own.hits.statistic, *here) * values_at(other.hits.statistic, *there)
     return pd.DataFrame(
         {
-            "q": own.test.q_values(here),
-            "other_q": other.test.q_values(there),
-            "same_sign": (here > 0) == (there > 0),
+            "q": values_at(own.hits.q_value, *here),
+            "other_q": np.where(measured, values_at(other.hits.q_value, *there), np.nan),
+            "same_sign": product > 0,
         }
     )
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.conclusions import Conclusions
 from signrate.errors import InputError, counted
 from signrate.stats.semisynthetic import coverage_study
-from signrate.store.scores import Scores
+from signrate.studies.curve import Scored, scores_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +43,7 @@ class Coverage:
 
 
 def study_coverage(
-    scores: Scores | Conclusions,
+    scores: Scored,
     *,
     replicates: int = 100,
     confidence_level: float = 0.95,
@@ -52,7 +51,7 @@ def study_coverage(
     threads: int | None = None,
 ) -> Coverage:
     """Run `coverage_study`, whose options these are, on an analysis's training scores."""
-    scores = scores.scores if isinstance(scores, Conclusions) else scores
+    scores = scores_of(scores)
     if not np.nan_to_num(scores.train).any():
         raise InputError("`coverage_study` needs a training score that is not zero or missing.")
     study = coverage_study(

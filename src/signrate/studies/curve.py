@@ -1,6 +1,7 @@
 """An analysis's curve: how well the training replicates' calls recur in the others."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,21 @@ from signrate.stats.curve import Curve, ratio, rsr_curve, rsr_curve_from_votes
 from signrate.stats.entropy import sign_entropy
 from signrate.stats.thresholds import default_thresholds
 from signrate.store.scores import Scores
+
+
+class HasScores(Protocol):
+    """A result of `analyze` or `load`, whose class is defined above this package."""
+
+    @property
+    def scores(self) -> Scores: ...
+
+
+Scored = Scores | HasScores
+
+
+def scores_of(analysis: Scored) -> Scores:
+    """Let the public studies take an analysis, or just its scores."""
+    return analysis if isinstance(analysis, Scores) else analysis.scores
 
 
 def curve_of(scores: Scores, extra_thresholds: Sequence[float] = ()) -> Curve:

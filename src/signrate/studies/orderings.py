@@ -5,13 +5,12 @@ from itertools import permutations
 
 import pandas as pd
 
-from signrate.analysis.conclusions import Conclusions
 from signrate.errors import InputError
 from signrate.progress import progress
 from signrate.settings import STRONG
 from signrate.stats.curve import ratio, rsr_curve
 from signrate.stats.thresholds import default_thresholds
-from signrate.store.scores import Scores
+from signrate.studies.curve import Scored, scores_of
 
 MOST_REPLICATES = 20
 
@@ -61,9 +60,9 @@ class Orderings:
         return sentences
 
 
-def order_replicates(scores: Scores | Conclusions) -> Orderings:
+def order_replicates(scores: Scored) -> Orderings:
     """Compute a curve for each ordered pair of the replicates that an analysis uses."""
-    scores = scores.scores if isinstance(scores, Conclusions) else scores
+    scores = scores_of(scores)
     used, names, assay = scores.used, scores.replicates, scores.assay
     if len(used) > MOST_REPLICATES:
         raise InputError(

@@ -1,22 +1,23 @@
-"""Foretell the hits of a screen with more or fewer cells, controls, replicates or reads.
+"""Predict the hits of a screen with more or fewer cells, controls, replicates or reads.
 
 The true effects are estimated as a whole, new screens are simulated from them, and their hits are
 called as the real ones were. docs/planning.md has the model and its checks.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.hits import Hits, weigh_replicates
 from signrate.errors import counted
+from signrate.hits.caller import call_hits
+from signrate.hits.evidence import Evidence, evidence_of
 from signrate.kernels import in_threads
 from signrate.settings import ConclusionSettings
 from signrate.stats.curve import ratio
 from signrate.stats.noise import moderate, well_variance
-from signrate.store.scores import Assay, Decoys, Scores
+from signrate.store.scores import Assay, Scores
 from signrate.studies.deconvolution import draw_means
 
 COLUMNS = ("change", "factor", "hits", "hits_low", "hits_high")
@@ -26,13 +27,15 @@ _MOST_SCORES, _MOST_ROWS, _LEAST_ROWS, _LEAST_GENES = 400_000, 4_000, 100, 100
 _PAIRS_PER_CLASS, _MOST_CLASSES = 2_000, 4
 # Simulated and real hits are compared as if each had this many more, so that zero can be scaled.
 _SPARE_HITS = 10
-# The range allows this share of the foretold gain or loss for all that the simulation leaves out.
+# The range allows this share of the predicted gain or loss for all that the simulation leaves out.
 # Noise that no model vouches for is seldom normal, as the simulation's is.
 _MODELLED_ERROR, _UNMODELLED_ERROR = 0.4, 0.8
 _MOST_MISFIT = 3.0
 _CLEAR_GAIN = 0.05
 _WELL_COUNTED = 0.4  # The variance of a log2 fold change that rests on about five molecules.
 _LARGEST = 1e3
+# The scorers that compare with control cells or wells, and those of them that count molecules.
+_WITH_CONTROLS, _COUNTING = ("cells", "bulk", "profiles"), ("cells", "bulk")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,8 +113,8 @@ class _Model:
 
     Attributes
     ----------
-    scores
-        The sampled screen, whose evidence a simulation replaces.
+    n_real, level, modelled
+        How many of the rows are perturbations; each gene's level; and as in `Evidence`.
     combined
         Each pair's evidence over all replicates, in standard deviations of its noise.
     weights
@@ -124,7 +127,9 @@ class _Model:
         For each row, the number of the controls that it is compared with.
     """
 
-    scores: Scores
+    n_real: int
+    level: np.ndarray
+    modelled: bool
     combined: np.ndarray
     weights: np.ndarray
     sampling: np.ndarray
@@ -133,21 +138,21 @@ class _Model:
     homes: np.ndarray
 
 
-def plan_next(calls: Hits, settings: ConclusionSettings, threads: int | None = None) -> Planning:
-    """Foretell the hits at `settings.q` if one thing about the screen were scaled."""
-    scores, count = calls.scores, len(calls.replicates)
-    if calls.test is None:
+def plan_next(scores: Scores, settings: ConclusionSettings, threads: int | None = None) -> Planning:
+    """Predict the hits at `settings.q` if one thing about the screen were scaled."""
+    if scores.hits is None:
         return Planning(pd.DataFrame(columns=COLUMNS), settings.q, {}, {}, False, scores.simulated)
-    model = _fit(calls)
+    model = _fit(scores)
+    count, n_pairs = len(model.weights), scores.z[0].size
     plans = [(change, factor) for change in model.shares for factor in _FACTORS]
-    if scores.assay.replicate != "cell set":
+    if scores.assay.split_by != "cell":
         numbers = {count + 1, *(math.ceil(count * factor) for factor in _FACTORS[1:])}
         plans += [("replicates", number / count) for number in sorted(numbers)]
     changed = [plan for plan in plans if plan[1] != 1]
 
     def simulate(draw: int) -> list[int]:
         rng = np.random.default_rng([settings.seed, draw])
-        truth = _draw_truth(model, rng, lasting=bool(calls.test and calls.test.repeats.any()))
+        truth = _draw_truth(model, rng)
         # Every plan meets the same noise, so that their differences are not luck.
         noise = _draw_noise(model, rng, math.ceil(count * max(_FACTORS)))
         return [
@@ -156,16 +161,16 @@ def plan_next(calls: Hits, settings: ConclusionSettings, threads: int | None = N
         ]
 
     found = np.array(in_threads(simulate, range(_DRAWS), threads, "Planning"), float)
-    found *= scores.z[0].size / model.scores.z[0].size
-    now = int(calls.test.passing(calls.test.steps, settings.q).sum())
+    found *= n_pairs / model.combined[: model.n_real].size
+    now = len(scores.hits.positions(settings.q)[0])
     anchor = (now + _SPARE_HITS) / (found[:, 0].mean() + _SPARE_HITS)
     fits = bool(1 / _MOST_MISFIT <= anchor <= _MOST_MISFIT)
     table = pd.DataFrame(changed, columns=COLUMNS[:2])
-    error = _MODELLED_ERROR if scores.assay.test == "model" else _UNMODELLED_ERROR
+    error = _MODELLED_ERROR if model.modelled else _UNMODELLED_ERROR
     hits, low, high = _mean_and_range(anchor * found[:, 1:], now, table["factor"] > 1, error)
     if not fits:
         low, high = 0 * low, np.maximum(high, found[:, 1:].max(axis=0))
-    table[list(COLUMNS[2:])] = np.transpose([hits, low, high]).clip(0, scores.z[0].size).round()
+    table[list(COLUMNS[2:])] = np.transpose([hits, low, high]).clip(0, n_pairs).round()
     table = pd.DataFrame(plans, columns=COLUMNS[:2]).merge(table, how="left").fillna(now)
     table = table.astype(dict.fromkeys(COLUMNS[2:], int))
     costs = dict.fromkeys(table["change"], 1.0) | {"controls": _share_of_controls(scores)}
@@ -186,7 +191,7 @@ def _nouns(assay: Assay) -> dict[str, str]:
     return {
         "cells": f"{assay.row}s",
         "controls": f"control {assay.row}s",
-        "replicates": assay.replicate.removesuffix(" set") + "s",
+        "replicates": f"{assay.split_by or assay.replicate}s",
         "depth": f"reads per {assay.row}",
     }
 
@@ -196,38 +201,22 @@ def _share_of_controls(scores: Scores) -> float:
     return float(controls / (controls + scores.places["rows"].sum()))
 
 
-def _sample(calls: Hits) -> tuple[Scores, np.ndarray, np.ndarray, np.ndarray]:
-    """Take evenly spread rows and genes; also give the rows' sizes, their controls' and homes."""
-    scores, used = calls.scores, calls.replicates
-    _, n_rows, n_genes = scores.z.shape
-    room = _MOST_SCORES // len(used)
-    most_rows = np.clip(room // min(n_genes, _LEAST_GENES), _LEAST_ROWS, None)
-    rows = slice(None, None, math.ceil(n_rows / min(most_rows, _MOST_ROWS)))
-    genes = slice(None, None, math.ceil(n_genes * len(range(n_rows)[rows]) / room))
-
-    def sampled(layer: np.ndarray) -> np.ndarray:
-        return np.asarray(layer[rows, genes], float).clip(-_LARGEST, _LARGEST)
-
-    decoys = scores.decoys.evidence[used][:, rows, genes]
-    small = replace(
-        scores,
-        z=np.array([sampled(scores.evidence[number]) for number in used]),
-        stored_evidence=None,
-        families=pd.factorize(scores.families[rows])[0],
-        level=scores.level[genes],
-        error=None if scores.error is None else sampled(scores.error),
-        decoys=Decoys(decoys.clip(-_LARGEST, _LARGEST), scores.decoys.labels[rows]),
-        noise_rows=None,
-    )
-    homes = scores.places.groupby("perturbation")["stratum"].min().reindex(range(n_rows))
-    treated, controls = (scores.sizes(column)[used][:, rows] for column in ("rows", "controls"))
-    return small, treated, controls, pd.factorize(homes.fillna(0).to_numpy()[rows])[0]
+def _sample(count: int, n_rows: int, n_genes: int) -> tuple[slice, slice]:
+    """Choose evenly spread rows and genes, so that the time is bounded."""
+    room = _MOST_SCORES // count
+    most_rows = np.clip(room // min(n_genes, _LEAST_GENES), _LEAST_ROWS, _MOST_ROWS)
+    rows = slice(None, None, math.ceil(n_rows / most_rows))
+    return rows, slice(None, None, math.ceil(n_genes * len(range(n_rows)[rows]) / room))
 
 
-def _fit(calls: Hits) -> _Model:
-    scores, treated, controls, homes = _sample(calls)
-    assay, n_decoys = scores.assay, len(scores.decoys.labels)
-    evidence = np.concatenate([scores.z, scores.decoys.evidence], axis=1)
+def _fit(scores: Scores) -> _Model:
+    whole, assay = evidence_of(scores), scores.assay
+    rows, genes = _sample(len(whole.units), *scores.z.shape[1:])
+    real = np.array([unit[rows, genes] for unit in whole.units], float).clip(-_LARGEST, _LARGEST)
+    decoys, level = whole.decoys[:, rows, genes].clip(-_LARGEST, _LARGEST), scores.level[genes]
+    evidence, n_decoys = np.concatenate([real, decoys], axis=1), decoys.shape[1]
+    error = None if scores.error is None else np.asarray(scores.error[rows, genes], float)
+    treated, controls = (scores.sizes(name)[scores.used][:, rows] for name in ("rows", "controls"))
 
     def with_decoys(by_row: np.ndarray) -> np.ndarray:
         """Take a decoy to be like the average perturbation."""
@@ -243,28 +232,31 @@ def _fit(calls: Hits) -> _Model:
     degrees = np.maximum((~np.isnan(evidence)).sum(axis=0) - 1, 0)
 
     variance = np.ones(combined.shape)
-    if assay.sampling_only and scores.error is not None:
-        information = ratio(np.ones(scores.error.shape), scores.error**2, 0.0)
-        variance += well_variance(scores.z, information)[0] * with_decoys(information)
-    if assay.test != "model":
-        variance *= _gene_variance(squares / variance, degrees, scores.level)
+    if assay.sampling_only and error is not None:
+        information = ratio(np.ones(error.shape), error**2, 0.0)
+        variance += well_variance(real, information)[0] * with_decoys(information)
+    if not whole.modelled:
+        variance *= _gene_variance(squares / variance, degrees, level)
     sampling = np.minimum(variance, 1) if assay.sampling_only else variance
 
     shares = {"cells": np.ones(1)} if assay.sampling_only else {}
     n_treated, n_controls = treated.sum(axis=0)[:, None], controls.sum(axis=0)[:, None]
-    if assay.row in ("cell", "well"):
+    if assay.method in _WITH_CONTROLS:
         shares["controls"] = with_decoys(ratio(n_treated, n_treated + n_controls, 0.0))
-    if assay.effect == "log2 fold change" and "controls" in shares and scores.error is not None:
+    if assay.method in _COUNTING and error is not None:
         worth = ratio(n_treated * n_controls, n_treated + n_controls)
-        shares["depth"] = _counting_share(scores.error, worth, scores.level)
+        shares["depth"] = _counting_share(error, worth, level)
+    homes = scores.places.groupby("perturbation")["stratum"].min().reindex(range(len(scores.names)))
     return _Model(
-        scores,
+        n_real=real.shape[1],
+        level=level,
+        modelled=whole.modelled,
         combined=np.where(degrees > 0, combined / np.sqrt(variance), np.nan),
         weights=np.where(np.isnan(evidence), np.nan, weights),
         sampling=sampling,
         wells=variance - sampling,
         shares=shares,
-        homes=np.append(homes, np.zeros(n_decoys, int)),
+        homes=np.append(pd.factorize(homes.fillna(0).to_numpy()[rows])[0], np.zeros(n_decoys, int)),
     )
 
 
@@ -292,15 +284,14 @@ def _gene_variance(squares: np.ndarray, degrees: np.ndarray, level: np.ndarray) 
     return variance
 
 
-def _draw_truth(model: _Model, rng: np.random.Generator, *, lasting: bool) -> np.ndarray:
-    """Draw each pair's true signal. Decoys have none, unless their changes are `lasting`."""
-    n_real, truth = model.scores.z.shape[1], np.zeros(model.combined.shape)
-    classes = np.clip(model.scores.z[0].size // _PAIRS_PER_CLASS, 1, _MOST_CLASSES)
+def _draw_truth(model: _Model, rng: np.random.Generator) -> np.ndarray:
+    """Draw each pair's true signal. A decoy's is the artefact that it repeats, if any."""
+    n_real, truth = model.n_real, np.zeros(model.combined.shape)
+    classes = np.clip(truth[:n_real].size // _PAIRS_PER_CLASS, 1, _MOST_CLASSES)
     # Abundant genes show more of their effects, and gain less from more reads.
-    for genes in np.array_split(np.argsort(model.scores.level, kind="stable"), classes):
+    for genes in np.array_split(np.argsort(model.level, kind="stable"), classes):
         truth[:n_real, genes] = draw_means(model.combined[:n_real, genes], rng)
-    if lasting:
-        truth[n_real:] = draw_means(model.combined[n_real:], rng)
+    truth[n_real:] = draw_means(model.combined[n_real:], rng)
     return truth * np.sqrt(model.sampling + model.wells)
 
 
@@ -322,7 +313,7 @@ def _count_hits(
     q: float,
 ) -> int:
     """Simulate the screen with one thing scaled, and call its hits."""
-    scores, (count, n_real, _) = model.scores, model.scores.z.shape
+    count, n_real = len(model.weights), model.n_real
     wanted = round(count * factor) if change == "replicates" else count
     if wanted < 2:
         return 0
@@ -337,11 +328,5 @@ def _count_hits(
     signal = (model.weights * truth).astype(np.float32)[copied]
     evidence = signal + own * noise[0, :wanted] + shared * noise[1, :wanted]
     evidence /= np.sqrt(scale, dtype=np.float32)
-    simulated = replace(
-        scores,
-        z=evidence[:, :n_real],
-        error=None if scores.error is None else scores.error * np.sqrt(scale[:n_real]),
-        decoys=Decoys(evidence[:, n_real:], scores.decoys.labels),
-    )
-    test = weigh_replicates(simulated, list(range(wanted)), threads=1)
-    return 0 if test is None else int(test.passing(test.steps, q).sum())
+    simulated = Evidence(list(evidence[:, :n_real]), evidence[:, n_real:], model.modelled)
+    return int(np.count_nonzero(call_hits(simulated, threads=1).q_value <= q))
