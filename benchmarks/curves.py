@@ -1,10 +1,9 @@
-"""Curves, bands, certificates and the semi-synthetic study, on simulated z-scores."""
+"""Curves, bands and the semi-synthetic study, on simulated z-scores."""
 
 import numpy as np
 from reproduciblesignrates import process_from_matrices
 from timing import report, seconds
 
-from signrate.stats.certificate import certify
 from signrate.stats.curve import default_thresholds, rsr_curve
 from signrate.stats.semisynthetic import coverage_study
 
@@ -57,11 +56,9 @@ def product_band() -> None:
 
 def large_screen() -> None:
     train, validation = simulated_scores(4000, 10_000)
-    votes = np.sign(validation)
     for name, work in {
         "Default thresholds": lambda: default_thresholds(train),
         "Default curve and product-bound band": lambda: rsr_curve(train, validation).to_frame(),
-        "Certificate": lambda: certify(train, votes),
     }.items():
         report(f"{name}, 40 million scores", f"{seconds(work, repeats=1):.2f} s")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from timing import process, report
 from whole_runs import SIGNRATE
 
-from signrate.rehearsal import l1000_screen, sciplex3, write_stand_in
+from signrate_paper.rehearsal import l1000_screen, sciplex3, write_stand_in
 
 MEMORY_GB = 4
 SIZES = {

@@ -1,10 +1,10 @@
-"""How many true hits the defaults find on simulated screens, beside the whole-set guarantee."""
+"""How many true hits the defaults find on simulated screens."""
 
 import numpy as np
 import timing
+from stress_test import count_hits, score_simulated
 
-from signrate import certify, simulate_screen
-from signrate.analysis.stress_test import count_hits, score_simulated
+from signrate import simulate_screen
 
 SEEDS = (9001, 9002, 9003)  # No default was tuned on these.
 MAIN = {
@@ -29,22 +29,18 @@ DESIGNS = {
 }
 
 
-def recover(options: dict, seed: int) -> tuple[int, int, int]:
-    """Return the true hits at q = 0.05, the wrong ones, and the true hits of `certify` at 0.2."""
+def recover(options: dict, seed: int) -> tuple[int, int]:
+    """Return the true hits at q = 0.05, and the wrong ones."""
     screen = simulate_screen(**MAIN | options, seed=seed)
     scores = score_simulated(screen, unit="well" if "well_effect" in options else "cell")
     hits, wrong = count_hits(scores)
-    certified = certify(scores.train, scores.votes, scores.blocks).certified
-    return hits - wrong, wrong, int(np.sum(certified & (np.sign(scores.train) == scores.truth)))
+    return hits - wrong, wrong
 
 
 def main() -> None:
     for title, options in DESIGNS.items():
-        true, wrong, certified = np.array([recover(options, seed) for seed in SEEDS]).T
-        measured = (
-            f"{true.mean():,.0f} true hits, {np.mean(wrong / (true + wrong)):.1%} wrong; "
-            f"`certify` at 20%: {certified.mean():,.0f}"
-        )
+        true, wrong = np.array([recover(options, seed) for seed in SEEDS]).T
+        measured = f"{true.mean():,.0f} true hits, {np.mean(wrong / (true + wrong)):.1%} wrong"
         timing.report(f"Simulated: {title}", measured)
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from job import snakemake, writing
-from signrate import results
 from signrate.api import conclude
+from signrate.cli import results
 from signrate.export import paragraphs
 from signrate.settings import Settings, WorkflowSettings
 from signrate.store.files import read_scores

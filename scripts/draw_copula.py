@@ -2,8 +2,8 @@
 
 from job import snakemake, writing
 from signrate.export import write_table
-from signrate.paper import copula
-from signrate.paper.saving import printed
+from signrate_paper.figures import copula
+from signrate_paper.figures.saving import printed
 
 with writing("Drawing figure1") as output:
     table = copula.tabulate(**snakemake.params.options)

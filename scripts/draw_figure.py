@@ -2,14 +2,14 @@
 
 from job import snakemake, writing
 from signrate.export import write_table
-from signrate.paper import figures, tables
-from signrate.paper.saving import printed, read_tables
+from signrate_paper.figures import drawing, tables
+from signrate_paper.figures.saving import printed, read_tables
 
 name = snakemake.rule
 with writing(f"Drawing {name}") as output:
     given, simulated = read_tables(*snakemake.input.tables)
     table = getattr(tables, name)(*given)
     write_table(table, output.table, simulated=simulated)
-    size = figures.TWO_ROWS if name == "figure5" else figures.ONE_ROW
+    size = drawing.TWO_ROWS if name == "figure5" else drawing.ONE_ROW
     with printed(output.pdf, output.png, size=size, simulated=simulated) as canvas:
-        getattr(figures, name)(canvas, table)
+        getattr(drawing, name)(canvas, table)

@@ -16,9 +16,9 @@ snakemake: Any = sys.modules["__main__"].snakemake
 if importlib.util.find_spec("signrate") is None:
     sys.path.append(str(Path(snakemake.scriptdir).parent / "src"))
 
-from signrate import runs
-from signrate.cli import collect_garbage_rarely
-from signrate.provenance import Step
+from signrate.cli import runs
+from signrate.cli.command import collect_garbage_rarely
+from signrate.cli.provenance import Step
 
 
 class _Tee:

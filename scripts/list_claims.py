@@ -4,9 +4,9 @@ from pathlib import Path
 
 from job import snakemake, writing
 from signrate.export import write_table
-from signrate.paper.claims import claims, read_facts, summary
-from signrate.paper.saving import read_tables
 from signrate.store.files import read_scores
+from signrate_paper.figures.claims import claims, read_facts, summary
+from signrate_paper.figures.saving import read_tables
 
 given = snakemake.input
 with writing("Listing the paper's claims") as output:

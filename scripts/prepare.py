@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from job import snakemake, writing
-from signrate.sources.prepare import prepare
+from signrate_paper.sources.prepare import prepare
 
 with writing(f"Preparing {snakemake.wildcards.source}") as output:
     prepare(

@@ -2,9 +2,9 @@
 
 from job import snakemake, writing
 from signrate.export import write_table
-from signrate.paper.saving import printed
-from signrate.plots.local_fdr_study import STUDY_SIZE, draw_local_fdr_study
-from signrate.simulate.table import local_fdr_study
+from signrate_paper.figures.local_fdr import local_fdr_study
+from signrate_paper.figures.local_fdr_plots import STUDY_SIZE, draw_local_fdr_study
+from signrate_paper.figures.saving import printed
 
 with writing("Drawing local_fdr_study") as output:
     study = local_fdr_study(**snakemake.params.options)

@@ -3,6 +3,6 @@
 from pathlib import Path
 
 from job import snakemake
-from signrate.rehearsal import write_stand_in
+from signrate_paper.rehearsal import write_stand_in
 
 write_stand_in(Path(snakemake.output.folder).parent, snakemake.wildcards.source)

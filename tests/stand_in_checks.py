@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from signrate.errors import InputError
-from signrate.rehearsal import write_stand_in
-from signrate.rehearsal.planted import Planted
+from signrate_paper.rehearsal import write_stand_in
+from signrate_paper.rehearsal.planted import Planted
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class StandIn:
 
     def prepare(self, folder, *, published=False, **options):
         output = folder / "prepared" / "data.h5ad"
-        module = importlib.import_module(f"signrate.sources.{self.source}")
+        module = importlib.import_module(f"signrate_paper.sources.{self.source}")
         module.prepare(self.files, output, published=published, **options)
         assert list(output.parent.iterdir()) == [output]
         data = ad.read_h5ad(output)

@@ -4,10 +4,10 @@ import os
 import pytest
 from snakemake import cli
 
-from signrate.cli import command_line
-from signrate.config import ROOT
+from signrate.cli.command import command_line
+from signrate.cli.config_files import ROOT
+from signrate.cli.runs import plain_message
 from signrate.errors import InputError
-from signrate.runs import plain_message
 
 
 @pytest.fixture(autouse=True)

@@ -2,13 +2,19 @@ import pytest
 import yaml
 
 from signrate import InputError
-from signrate.config import ROOT, as_typed, read_file, resolve, retired_settings
-from signrate.config.models import ComparisonSettings, Config, schema
+from signrate.cli import checking
+from signrate.cli.config import ComparisonSettings
+from signrate.cli.config_files import ROOT, as_typed, read_file
 from signrate.settings import GeneSettings, Settings
 from signrate.settings.table import TableSettings
+from signrate_paper.config import PaperConfig, schema
 
 GOOD = {"source": "papalexi2021", "perturbation": "perturbation", "control": "non-targeting"}
 TABLE = {"source": "shuster2022", "statistic": "x", "label": "role", "tested": "t", "control": "c"}
+
+
+def resolve(given):
+    return checking.resolve(given, PaperConfig)
 
 
 @pytest.fixture(autouse=True)
@@ -125,13 +131,6 @@ def test_what_snakemake_respelt_is_restored_and_its_overrides_are_kept(tmp_path)
     }
 
 
-def test_retired_settings_are_dropped_and_listed():
-    old = GOOD | {"pools": 4, "cap": None, "delta": 0.1, "draws": 9, "calibrate": {"held_out": 2}}
-    given = {"analyses": {"a": old, "b": old}}
-    assert resolve(given).analyses["a"] == Settings.read(GOOD | {"calibrate": {}})
-    assert retired_settings(given) == ["pools", "draws", "delta", "cap", "calibrate: held_out"]
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -179,11 +178,13 @@ def test_a_source_in_a_common_format_is_read_as_a_users_files_are():
 
 def test_the_schema_file_is_current():
     stored = (ROOT / "workflow/schemas/config.schema.yaml").read_text()
-    assert stored == schema(), "python -m signrate.config > workflow/schemas/config.schema.yaml"
+    assert stored == schema(), (
+        "python -m signrate_paper.config > workflow/schemas/config.schema.yaml"
+    )
 
 
 def test_every_setting_is_in_the_manual():
     manual = (ROOT / "docs/config.md").read_text()
-    for model in (Config, Settings, GeneSettings, TableSettings, ComparisonSettings):
+    for model in (PaperConfig, Settings, GeneSettings, TableSettings, ComparisonSettings):
         keys = [field.alias or key for key, field in model.model_fields.items()]
         assert [key for key in keys if f"`{key}`" not in manual] == []

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, which keeps `import signrate` and `signrate --help` instant. Editors find
 # them through __init__.pyi.
@@ -26,7 +26,6 @@ _NAMES_IN = {
     "simulate.screen": ("simulate_screen",),
     "simulate.table": ("simulate_table",),
     "stats.band": ("simultaneous_band",),
-    "stats.certificate": ("Certificate", "blocks_needed", "certify"),
     "stats.comparison": ("compare_curves",),
     "stats.curve": ("Curve", "rsr_curve", "rsr_curve_from_signs"),
     "stats.entropy": ("sign_entropy",),

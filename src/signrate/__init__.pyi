@@ -14,9 +14,6 @@ from signrate.settings import Settings as Settings
 from signrate.simulate.screen import simulate_screen as simulate_screen
 from signrate.simulate.table import simulate_table as simulate_table
 from signrate.stats.band import simultaneous_band as simultaneous_band
-from signrate.stats.certificate import Certificate as Certificate
-from signrate.stats.certificate import blocks_needed as blocks_needed
-from signrate.stats.certificate import certify as certify
 from signrate.stats.comparison import compare_curves as compare_curves
 from signrate.stats.curve import Curve as Curve
 from signrate.stats.curve import rsr_curve as rsr_curve

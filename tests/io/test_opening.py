@@ -300,5 +300,5 @@ def test_converting_holds_one_file_at_a_time():
 
 
 def test_what_the_workflow_imports_at_start_up_is_light():
-    script = "import sys, signrate.config; print({'numpy', 'pandas'} & set(sys.modules))"
+    script = "import sys, signrate.cli.checking; print({'numpy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import norm
 
 from signrate import rsr_curve
-from signrate.paper import copula, tables
-from signrate.paper.claims import parting_level
 from signrate.plots.studies import along
+from signrate_paper.figures import copula, tables
+from signrate_paper.figures.claims import parting_level
 
 
 def curve(noise):

@@ -3,10 +3,15 @@ import inspect
 
 import pytest
 
-from signrate.config import resolve
+from signrate.cli import checking
 from signrate.errors import InputError
-from signrate.rehearsal import SOURCE_NAMES
-from signrate.sources.l1000_design import read_design
+from signrate_paper.config import PaperConfig
+from signrate_paper.rehearsal import SOURCE_NAMES
+from signrate_paper.sources.l1000_design import read_design
+
+
+def resolve(given):
+    return checking.resolve(given, PaperConfig)
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +28,7 @@ def test_the_rehearsal_changes_nothing_but_the_downloads():
 
 @pytest.mark.parametrize("source", SOURCE_NAMES)
 def test_the_config_spells_out_every_option_of_each_reader(source):
-    reader = importlib.import_module(f"signrate.sources.{source}").prepare
+    reader = importlib.import_module(f"signrate_paper.sources.{source}").prepare
     reader = read_design if source.startswith("l1000") else reader
     options = inspect.signature(reader).parameters.keys()
     common = {"files", "output", "threads", "published"}

@@ -14,7 +14,6 @@ CALLS = {
     "validation": lambda bad: sr.rsr_curve(SIGNS, bad),
     "blocks": lambda bad: sr.rsr_curve(SIGNS, SIGNS, bad),
     "thresholds": lambda bad: sr.rsr_curve(SIGNS, SIGNS, None, bad),
-    "votes": lambda bad: sr.certify(SIGNS, bad),
     "agreements": lambda bad: sr.rsr_interval(bad, [1, 1]),
     "statistics": lambda bad: sr.ranc_pvalues(bad, VALUES),
     "controls": lambda bad: sr.ranc_test(VALUES, bad),

@@ -1,7 +1,7 @@
 import pytest
 from workflow_runs import run
 
-from signrate.sources.catalog import SOURCES
+from signrate_paper.sources.catalog import SOURCES
 
 
 @pytest.mark.system

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from signrate import InputError, runs
+from signrate import InputError
+from signrate.cli import runs
 
 RUN = """
 from pathlib import Path
-from signrate.runs import LOCKS, Run
+from signrate.cli.runs import LOCKS, Run
 run = Run(Path("results"), Path("logs"))
 LOCKS.mkdir(parents=True, exist_ok=True)
 (LOCKS / "0.output.lock").write_text("results/a/scores.h5ad")

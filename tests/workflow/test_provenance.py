@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from signrate import InputError, provenance
-from signrate.provenance import Step
+from signrate import InputError
+from signrate.cli import provenance
+from signrate.cli.provenance import Step
 
 RESULTS = Path("results")
 

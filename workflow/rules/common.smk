@@ -9,22 +9,22 @@ from pathlib import Path
 if importlib.util.find_spec("signrate") is None:
     sys.path.append(str(Path(str(workflow.current_basedir)).parents[1] / "src"))
 
-from signrate.config import Folders, as_typed, data_files, resolve, retired_settings
+from signrate.cli.checking import needs_catalog, resolve
+from signrate.cli.config import Config, Folders, data_files
+from signrate.cli.config_files import as_typed
 from signrate.errors import InputError
 from signrate.io.files import needs_conversion
-from signrate.provenance import Record, fingerprint, record_path
-from signrate.runs import ERROR_PREFIX, Run, plain_message, trigger
+from signrate.cli.provenance import Record, fingerprint, record_path
+from signrate.cli.runs import ERROR_PREFIX, Run, plain_message, trigger
 from signrate.settings import DesignSettings, InputSettings
-from signrate.simulate.scenarios import SCENARIOS
-from signrate.sources.catalog import SOURCES
 
 try:
     GIVEN = as_typed(config, workflow.config_settings.configfiles)
-    CONFIG = resolve(GIVEN)
+    if needs_catalog(GIVEN):
+        from signrate_paper.config import SOURCES, PaperConfig as Config
+    CONFIG = resolve(GIVEN, Config)
 except InputError as error:
     sys.exit(f"{ERROR_PREFIX}{error}")
-if retired := ", ".join(f"`{key}`" for key in retired_settings(GIVEN)):
-    print(f"Ignoring {retired}: no longer used, and safe to delete.", file=sys.stderr)
 
 config.clear()
 config.update(CONFIG.model_dump(exclude_unset=True))
@@ -66,7 +66,7 @@ def requested():
     return [
         *reports_of([*REPORTED, *TABLES]),
         *(f"<results>/comparisons/{name}.tsv" for name in CONFIG.comparisons),
-        *(rules.paper.input if CONFIG.paper else ()),
+        *(rules.paper.input if config.get("paper") else ()),
     ]
 
 
@@ -181,21 +181,11 @@ def for_paper(*paths):
 
 
 def paper_settings():
-    if CONFIG.paper is None:
+    if not config.get("paper"):
         sys.exit(
             f"{ERROR_PREFIX}This needs --configfile config/paper.yaml or config/rehearsal.yaml."
         )
     return CONFIG.paper.model_dump(exclude_none=True)
-
-
-def scenarios_at_hand():
-    """The scenarios of the stress test that need no network."""
-    return [name for name, one in SCENARIOS.items() if not one.source or CONFIG.has(one.source)]
-
-
-def scenario_data(wildcards):
-    source = SCENARIOS[wildcards.scenario].source
-    return [CONFIG.prepared(source)] if source else []
 
 
 def stand_in_of(wildcards):

@@ -179,8 +179,8 @@ rule local_fdr_study:
 rule claims:
     input:
         scores=for_paper(*scores_of(*COUNTED)),
-        l1000=CONFIG.prepared("l1000"),
-        bayesian=CONFIG.prepared("l1000_bayesian"),
+        l1000="<resources>/prepared/l1000.h5ad",
+        bayesian="<resources>/prepared/l1000_bayesian.h5ad",
         figure4=rules.figure4.output.table,
         figure5=rules.figure5.output.table,
         figure6=rules.figure6.output.table,

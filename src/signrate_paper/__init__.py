@@ -1,0 +1,1 @@
+"""An application of signrate: published data sets, and the figures of Loper et al. (2022)."""
