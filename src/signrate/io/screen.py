@@ -31,6 +31,9 @@ class Screen:
         What ready-made scores are called.
     skipped
         What reading left out, why, and how many rows.
+    log_intensities
+        Whether each row holds the logarithms of one sample's proteins or genes, so that a
+        sample's loading shifts its whole row.
     """
 
     name: str
@@ -45,6 +48,7 @@ class Screen:
     effects: Matrix | None = None
     score_name: str = "score"
     skipped: list[tuple[str, str, int]] = field(default_factory=list)
+    log_intensities: bool = False
 
     def with_genes(self, kept: np.ndarray) -> "Screen":
         """Return the screen with only the genes that the mask `kept` marks."""
