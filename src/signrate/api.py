@@ -1,21 +1,16 @@
 """A whole analysis in one call, and its result."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from signrate.analysis.conclusions import Conclusions
-from signrate.analysis.hits import call_hits
-from signrate.diagnostics.diagnose import diagnose
 from signrate.errors import InputError
-from signrate.kernels import thread_count
+from signrate.result import Analysis, conclude
 from signrate.settings import (
     RETIRED,
     ConclusionSettings,
@@ -23,44 +18,8 @@ from signrate.settings import (
     WorkflowSettings,
 )
 from signrate.store.files import read_scores
-from signrate.store.scores import Scores
-from signrate.studies.curve import curve_table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 File = str | PathLike[str]
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Analysis(Conclusions):
-    """Which of a screen's hits to trust, and whether it reproduces.
-
-    `hits`, `ranking`, `curve`, `decoys` and `skipped` are the tables of those names. `perturbation`
-    and `gene` tabulate one of either. `summary` and `methods` give the verdict and a methods
-    paragraph. In a notebook, it displays itself.
-    """
-
-    def plot(self) -> "Figure":
-        """Draw the hits and the curve."""
-        from signrate.plots.overview import SIZE, draw_overview
-        from signrate.plots.style import figure
-
-        with figure(size=SIZE, simulated=self.simulated) as canvas:
-            draw_overview(canvas, self)
-        return canvas
-
-    def write_report(self, path: File = "report.html", *, name: str = "Screen") -> Path:
-        """Write the offline report, and return its path."""
-        from signrate.present.screen import write_report
-
-        write_report(self, Path(path), name=name)
-        return Path(path)
-
-    def _repr_html_(self) -> str:
-        from signrate.present.screen import html_summary
-
-        return html_summary(self)
 
 
 def analyze(
@@ -154,26 +113,3 @@ def load(path: File, *, threads: int | None = None, **changes: Any) -> Analysis:
     if beside.is_file() and file.name == "scores.h5ad":
         stored = Settings.model_validate_json(beside.read_bytes())
     return conclude(scores, Settings.read(stored.model_dump() | changes), threads)
-
-
-def conclude(scores: Scores, settings: Settings, threads: int | None = None) -> Analysis:
-    """Draw the conclusions that the scores allow."""
-    later = {
-        name: getattr(settings, name) for name in (*ConclusionSettings.model_fields, "calibrate")
-    }
-    settings = scores.settings.model_copy(update=later)
-    _ = scores.train, scores.votes  # Computed once, before threads share them.
-    with ThreadPoolExecutor(thread_count(threads)) as pool:
-        tasks = pool.submit(call_hits, scores, threads), pool.submit(diagnose, scores)
-        curve = pool.submit(curve_table, scores, settings).result()
-        calls, diagnostics = tasks[0].result(), tasks[1].result()
-    calibration = planning = None
-    if settings.calibrate:
-        from signrate.studies.calibration import calibrate
-
-        calibration = calibrate(scores, settings.calibrate)
-    if settings.planning:
-        from signrate.studies.planning import plan_next
-
-        planning = plan_next(scores, settings, threads)
-    return Analysis(scores, settings, calls, curve, diagnostics, calibration, planning)

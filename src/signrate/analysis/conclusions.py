@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.hits import Hits
+from signrate.analysis.pairs import Pairs
 from signrate.diagnostics.result import Diagnostics
 from signrate.errors import InputError, nearest
 from signrate.labels import likeness
-from signrate.present import wording
 from signrate.settings import STRONG, Settings
 from signrate.stats.curve import ratio
 from signrate.stats.strong import find_strong
@@ -32,8 +31,6 @@ class Conclusions:
     ----------
     scores, settings
         What ``scores.h5ad`` holds, and the settings that were used.
-    calls
-        Every pair's q-value and effect, which `hits` and the methods below tabulate.
     curve
         A row per threshold, as in ``curve.tsv``.
     diagnostics
@@ -44,14 +41,15 @@ class Conclusions:
 
     scores: Scores
     settings: Settings
-    calls: Hits
     curve: pd.DataFrame
     diagnostics: Diagnostics
     calibration: "Calibration | None" = None
     planning: "Planning | None" = None
 
-    def __repr__(self) -> str:
-        return "\n".join(self.summary())
+    @cached_property
+    def all_pairs(self) -> Pairs:
+        """Reads any pair's effect and test, for the tables below."""
+        return Pairs(self.scores)
 
     @property
     def simulated(self) -> bool:
@@ -82,34 +80,29 @@ class Conclusions:
 
     @cached_property
     def _positions(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.calls.positions(self.settings.q)
+        hits, none = self.scores.hits, np.zeros(0, int)
+        return (none, none) if hits is None else hits.positions(self.settings.q)
 
     @property
     def obstacle(self) -> str | None:
         """Why the design gives no q-values, and what would; None if it does."""
-        if self.calls.test is not None:
+        if self.scores.hits is not None:
             return None
         return self.scores.assay.obstacle or "The screen is too small to give q-values."
 
     @property
-    def set_aside(self) -> list[str]:
-        """The replicates that confirmed nothing, which the hits therefore do not rest on."""
-        unused = sorted(set(self.scores.used) - set(self.calls.replicates))
-        return [self.scores.replicates[number] for number in unused]
-
-    @property
     def q_values(self) -> np.ndarray:
         """Every q-value, perturbation by gene; NaN where the screen cannot tell."""
-        return self.calls.q_values(slice(None), slice(None))
+        return self.all_pairs.tests(slice(None), slice(None))[1]
 
     def pairs(self, rows: np.ndarray, genes: np.ndarray) -> pd.DataFrame:
         """Tabulate any pairs, given by their numbers, with the columns of `hits`."""
-        return self.calls.table(np.asarray(rows, int), np.asarray(genes, int), self.settings.q)
+        return self.all_pairs.table(np.asarray(rows, int), np.asarray(genes, int), self.settings.q)
 
     def effects(self, rows: np.ndarray, genes: np.ndarray) -> np.ndarray:
         """Return the effects of these perturbations on these genes, as a matrix."""
         grid = np.meshgrid(np.asarray(rows, int), np.asarray(genes, int), indexing="ij")
-        return self.calls.effects(grid[0].ravel(), grid[1].ravel())[0].reshape(grid[0].shape)
+        return self.all_pairs.effects(grid[0].ravel(), grid[1].ravel())[0].reshape(grid[0].shape)
 
     def perturbation(self, name: str) -> pd.DataFrame:
         """Tabulate all genes of one perturbation, with the columns of `hits`."""
@@ -122,19 +115,13 @@ class Conclusions:
         return self._ranked(rows, np.full(len(rows), _number(name, list(self.scores.genes.index))))
 
     def _ranked(self, rows: np.ndarray, genes: np.ndarray) -> pd.DataFrame:
-        keys = [-np.abs(self.scores.train[rows, genes])]
-        if self.calls.test is not None:
-            q_values = self.calls.q_values(rows, genes)
-            keys += [
-                np.where(q_values < 1, -np.abs(self.calls.test.steps[rows, genes]), 0),
-                q_values,
-            ]
-        order = np.lexsort(keys)
+        strength = self.all_pairs.strength(rows, genes)
+        order = np.lexsort((-strength, self.all_pairs.tests(rows, genes)[1]))
         return self.pairs(rows[order], genes[order])
 
     @cached_property
     def ranking(self) -> pd.DataFrame:
-        """A row per perturbation, those with most hits first, as in ``ranking.tsv``."""
+        """A row per perturbation, by its hits and then its strongest pair: ``ranking.tsv``."""
         scores, count = self.scores, len(self.scores.names)
         hits = self.hits[self.hits["certified"]]
         rows = pd.Index(hits["perturbation"].cat.categories).get_indexer(scores.names)
@@ -143,22 +130,36 @@ class Conclusions:
             return np.bincount(hits["perturbation"].cat.codes, values, count)[rows]
 
         up, down = (by_row(hits["sign"] == sign).astype(int) for sign in (1, -1))
-        table = pd.DataFrame(
-            {"perturbation": scores.names, "hits": up + down, "up": up, "down": down}
-        )
-        test = self.calls.test
-        table["best_q"] = np.nan if test is None else test.best_q_values()
-        table["n_treated"] = scores.sizes()[self.calls.replicates].sum(axis=0)
-        own = self._own_genes()
-        measured = np.flatnonzero(own >= 0)
-        found = self.pairs(measured, own[measured]).set_axis(measured)
-        table["own_effect"], table["own_q_value"] = found["effect"], found["q_value"]
+        strongest = np.arange(count), self._strongest_genes()
+        best = self.pairs(*strongest)
+        table = pd.DataFrame({"perturbation": scores.names, "hits": up + down})
+        table = table.assign(up=up, down=down, best_q=best["q_value"])
+        table["condition" if "condition" in best else "best_gene"] = best["gene"]
+        shared = ["effect", "effect_se", "statistic", "p_value", "n_treated"]
+        table[shared] = best[shared]
+        if scores.settings.kind == "guides":
+            table["guides_agreeing"] = best["guides_agreeing"]
+        else:
+            own = self._own_genes()
+            measured = np.flatnonzero(own >= 0)
+            found = self.pairs(measured, own[measured]).set_axis(measured)
+            table["own_effect"], table["own_q_value"] = found["effect"], found["q_value"]
         if "guides" in hits:
-            table["guide_agreement"] = ratio(
-                by_row(hits["guides_agreeing"]), by_row(hits["guides"])
-            )
-        ordered = table.sort_values(["hits", "best_q"], ascending=[False, True], kind="stable")
-        return ordered.reset_index(drop=True)
+            agreeing, guides = by_row(hits["guides_agreeing"]), by_row(hits["guides"])
+            table["guide_agreement"] = ratio(agreeing, guides)
+        strength = self.all_pairs.strength(*strongest)
+        order = np.lexsort((-table["effect"].abs(), -strength, table["best_q"], -table["hits"]))
+        return table.iloc[order].reset_index(drop=True)
+
+    def _strongest_genes(self) -> np.ndarray:
+        """Number each perturbation's strongest gene, among those with its smallest q-value."""
+        found = []
+        for block in self.all_pairs.blocks():
+            q_values = self.all_pairs.tests(*block)[1]
+            smallest = np.fmin.reduce(q_values, axis=1, keepdims=True)
+            eligible = (q_values == smallest) | np.isnan(smallest)
+            found.append(np.where(eligible, self.all_pairs.strength(*block), -2).argmax(axis=1))
+        return np.concatenate(found)
 
     def _own_genes(self) -> np.ndarray:
         """Number the gene that each perturbation is named for; -1 if it was not measured."""
@@ -171,11 +172,12 @@ class Conclusions:
     @cached_property
     def decoys(self) -> pd.DataFrame:
         """The hits that each control well or guide got when treated as a perturbation."""
-        labels, test = self.scores.decoys.labels, self.calls.test
-        rows, genes = self.calls.positions(self.settings.q, decoys=True)
-        rises = np.zeros(0, bool) if test is None else test.decoy_steps[rows, genes] > 0
-        up, down = (np.bincount(rows[side], minlength=len(labels)) for side in (rises, ~rises))
-        return labels.assign(hits=up + down, up=up, down=down).iloc[: 0 if test is None else None]
+        labels, hits = self.scores.decoys.labels, self.scores.hits
+        if hits is None or not len(hits.decoy_q_value):
+            return labels.assign(hits=0, up=0, down=0).iloc[:0]
+        found = hits.decoy_q_value <= self.settings.q
+        count, up = found.sum(axis=1), (found & (hits.decoy_statistic > 0)).sum(axis=1)
+        return labels.assign(hits=count, up=up, down=count - up)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return every table that a run writes, by the name of its file."""
@@ -189,47 +191,7 @@ class Conclusions:
             tables["control_curve"] = self.calibration.curve
         if self.planning:
             tables["planning"] = self.planning.table
-        return tables
-
-    def summary(self) -> list[str]:
-        """Give the verdict: the hits, the agreement, what needs a look, and the optional steps."""
-        scores, ranking, q = self.scores, self.ranking, self.settings.q
-        if self.obstacle:
-            lead, limits = [f"Cannot tell which hits are real. {self.obstacle}"], []
-        else:
-            lead = [wording.about_hits(scores, q, ranking)]
-            if not self.n_hits:
-                lead.append(wording.after_no_hits(self.calls, q, ranking["best_q"].min()))
-            limits = [
-                wording.about_controls(self.calls, ranking, self.decoys),
-                *wording.about_omissions(scores, self.set_aside, ranking),
-            ]
-        sentences = [
-            *lead,
-            wording.about_agreement(scores, self.headline, self.settings.confidence_level),
-            scores.assay.caveat,
-            *limits,
-            *self.problems,
-            scores.assay.advice,
-        ]
-        if self.calibration:
-            sentences.append(wording.about_activity(self.calibration, ranking))
-        if self.planning:
-            sentences.append(self.planning.summary()[0])
-        return [sentence for sentence in sentences if sentence]
-
-    @property
-    def problems(self) -> list[str]:
-        """The part of `summary` that says what looks amiss in the input or the results."""
-        return [*self.scores.warnings, *(finding.text for finding in self.diagnostics.findings)]
-
-    def assumptions(self) -> list[str]:
-        """List what the q-values and the band take for granted."""
-        return wording.assumptions(self.calls, self.settings.q)
-
-    def methods(self) -> str:
-        """Describe the analysis for a paper's methods section."""
-        return wording.methods(self.calls, self.settings)
+        return tables | self.scores.tables
 
 
 def _number(name: object, names: list[str]) -> int:

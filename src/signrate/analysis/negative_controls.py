@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.table_result import LeftOut, TableAnalysis, name_rows
+from signrate.analysis.table_result import LeftOut, TableResult, name_rows
 from signrate.errors import InputError, listing, nearest
 from signrate.io.tables import (
     cell_error,
@@ -35,53 +35,18 @@ _MINUS = r"\s+[-\N{MINUS SIGN}\N{EN DASH}]\s+"
 _TYPO_SIMILARITY = 0.8
 
 
-def analyze_table(table: pd.DataFrame, **settings: Any) -> TableAnalysis:
-    """Rank each tested row among the control rows, and call the ones that stand out.
-
-    Parameters
-    ----------
-    table
-        One row per hypothesis. Messages name rows by the index.
-    statistic, minus
-        The statistic's column, and optionally a column to subtract. ``"a - b"`` means the
-        same, unless a column has that name. A list of replicate columns stands for their mean.
-        Rows without a value are left out and reported.
-    label
-        The column that gives each row's role.
-    tested, control
-        The label or labels of the rows under investigation, and of the negative controls.
-        Case and surrounding spaces do not matter, and an underscore equals a space.
-    direction
-        ``"less"`` if low statistics are hits, ``"greater"`` if high ones are, or ``"two-sided"``.
-    id
-        The column that names the rows. By default the first that can.
-    ignore
-        Labels to leave out; any further label is then an error. By default other labels are
-        left out and reported, and only a likely misspelling is an error.
-    second_control
-        Labels of another kind of negative control, used only to check the first kind.
-    method, level, fdp, cutoff
-        As in `ranc_test`. ``fixed-sequence`` and ``fallback`` go down the rows in order.
-
-    Examples
-    --------
-    >>> table = pd.DataFrame({"kind": ["bait"] * 3 + ["decoy"] * 99, "z": range(-2, 100)})
-    >>> analysis = analyze_table(table, statistic="z", label="kind", tested="bait", control="decoy")
-    >>> analysis.summary()[0]
-    '3 of 3 tested rows stand out from the negative controls, at a false discovery rate of 10%.'
-    """
-    return _analyze(table, TableSettings.read(settings))
-
-
-def analyze_table_file(path: str | Path, **settings: Any) -> TableAnalysis:
-    """Run `analyze_table` on a CSV, TSV, Parquet or Excel file, or on one `sheet` of it."""
+def rank_file(path: str | Path, **settings: Any) -> TableResult:
+    """Run `rank_table` on a CSV, TSV, Parquet or Excel file, or on one `sheet` of it."""
     chosen = TableSettings.read({**settings, "path": path})
     names = [chosen.label, *chosen.statistic, *chosen.minus, *several(chosen.id)]
     names += [part for name in chosen.statistic for part in _split_difference(name)]
-    return _analyze(read_table(Path(path).expanduser(), columns=names, sheet=chosen.sheet), chosen)
+    return rank_table(
+        read_table(Path(path).expanduser(), columns=names, sheet=chosen.sheet), chosen
+    )
 
 
-def _analyze(table: pd.DataFrame, settings: TableSettings) -> TableAnalysis:
+def rank_table(table: pd.DataFrame, settings: TableSettings) -> TableResult:
+    """Rank each tested row among the control rows, and call the ones that stand out."""
     labels = column(table, settings.label)
     statistic = _Statistic.of(table, settings.statistic, settings.minus)
     named_ids = None if settings.id is None else column(table, settings.id)
@@ -113,7 +78,7 @@ def _analyze(table: pd.DataFrame, settings: TableSettings) -> TableAnalysis:
     shown = ({"id", ""} & {ids.name}) | ({"statistic"} & {statistic.name})
     own = table.loc[tested, ~table.columns.isin(shown)]
     named = ids.iloc[:0] if named_ids is None else ids[used].dropna()
-    return TableAnalysis(
+    return TableResult(
         table=calls,
         hits=_sorted(_beside(calls, own), values["control"], settings.direction),
         curves=_curves(values["tested"], values["control"], result),

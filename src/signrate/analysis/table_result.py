@@ -1,36 +1,14 @@
-"""The outcome of testing a table against its negative controls, and the words for it."""
+"""The outcome of testing a table against its negative controls."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from signrate.errors import counted, listing
-from signrate.ranc.adjust import reject, simes_pvalue
 from signrate.ranc.falsification import Falsification
-from signrate.ranc.pvalues import ranc_pvalues
-from signrate.ranc.resolution import controls_needed
 from signrate.ranc.result import RancResult
 from signrate.settings.table import TableSettings
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-FALSIFICATION_LEVEL = 0.05
-_PROCEDURES = {
-    "bh": "the Benjamini-Hochberg procedure",
-    "bonferroni": "Bonferroni's correction",
-    "holm": "Holm's procedure",
-    "hochberg": "Hochberg's procedure",
-    "hommel": "Hommel's procedure",
-    "lehmann-romano": "the Lehmann-Romano step-down procedure",
-    "fixed-sequence": "fixed-sequence testing in the order of the rows",
-    "fallback": "the fallback procedure, with equal weights in the order of the rows",
-    "empirical-process": "the empirical-process step-up rule",
-}
-_SIGNIFICANT = {"less": "low", "greater": "high", "two-sided": "low or high"}
 
 
 @dataclass(frozen=True)
@@ -42,8 +20,8 @@ class LeftOut:
 
 
 @dataclass(frozen=True)
-class TableAnalysis:
-    """The outcome of `analyze_table`."""
+class TableResult:
+    """The numbers that `analyze_table` finds."""
 
     table: pd.DataFrame = field(repr=False)
     """One line per tested row: row, id, statistic, p, adjusted, local_fdr, call."""
@@ -64,89 +42,6 @@ class TableAnalysis:
     incomplete: pd.Index = field(repr=False)
     """The rows whose statistic is the mean of only some of the replicates."""
 
-    def summary(self) -> list[str]:
-        """Say what was found in a few sentences, the verdict first."""
-        result = self.result
-        sentences = _verdict(self)
-        if self.falsification is not None:
-            sentences.append(_falsification(self, self.falsification.pvalue))
-        sentences.append(
-            f"{counted(len(result.p), 'row')} labelled {listing(self.settings.tested)} "
-            f"{'was' if len(result.p) == 1 else 'were'} ranked among "
-            f"{counted(result.controls, 'negative control')} labelled "
-            f"{listing(self.settings.control)}, looking for "
-            f"{_SIGNIFICANT[result.alternative]} values of {self.statistic!r}."
-        )
-        sentences += [
-            f"Left out: {counted(len(group.rows), 'row')} {group.reason} ({name_rows(group.rows)})."
-            for group in self.left_out
-        ]
-        if len(self.incomplete):
-            sentences.append(
-                f"Some replicates have no value in {name_rows(self.incomplete)}, so the mean of "
-                "the others was used."
-            )
-        if len(self.repeated_ids):
-            sentences.append(
-                f"An id is repeated in {name_rows(self.repeated_ids)}. Every row was counted as "
-                "a separate measurement; if they are copies, remove them."
-            )
-        return sentences
-
-    def methods(self) -> str:
-        """Describe the analysis for a paper's methods section."""
-        result = self.result
-        extreme = {"less": "as low", "greater": "as high", "two-sided": "as extreme in one tail"}
-        sentences = [
-            f"We tested {counted(len(result.p), 'row')} ({listing(self.settings.tested)}) against "
-            f"{counted(result.controls, 'internal negative control')} "
-            f"({listing(self.settings.control)}) with signrate, using the statistic "
-            f"{self.statistic!r}.",
-            "Rank-among-negative-controls p-values (Gao and Zhao 2023, arXiv:2303.01552) were "
-            "(1 + W) / (1 + m), where W of the m controls were at least "
-            f"{extreme[result.alternative]}"
-            + (
-                "; the smaller tail's p-value was doubled."
-                if result.alternative == "two-sided"
-                else "."
-            ),
-            f"Calls were made {_error_rate(self)} by {_PROCEDURES[result.method]}.",
-        ]
-        if (cutoff := self.settings.cutoff) is not None:
-            place = "the pooled median" if cutoff == "median" else cutoff
-            sentences.append(
-                f"With the cutoff at {place}, the null proportion was estimated as "
-                f"{result.null_proportion:.3g}."
-            )
-        sentences.append(
-            "Local false discovery rates were estimated from the empirical distribution functions "
-            "of tests and controls by isotonic regression, taking the null proportion as 1."
-        )
-        if self.falsification is not None:
-            check = self.falsification
-            how = f"{check.permutations:,} permutations" if check.permutations else "large-sample"
-            sentences.append(
-                f"The controls were compared with {len(self.values['second_control']):,} of a "
-                f"second kind ({listing(self.settings.second_control)}) by a Kolmogorov-Smirnov "
-                f"test ({how}; D = {check.statistic:.3g}, {_p(check.pvalue)})."
-            )
-        if self.left_out:
-            groups = [
-                f"{counted(len(group.rows), 'row')} {group.reason}" for group in self.left_out
-            ]
-            sentences.append(f"We excluded {'; '.join(groups)}.")
-        sentences.append("The analysis assumes that null rows are exchangeable with the controls.")
-        return " ".join(sentences)
-
-    def plot(self, *, simulated: bool = False) -> "Figure":
-        """Draw the distributions, the p-values and both FDR curves."""
-        from signrate.plots.ranc import OVERVIEW_SIZE, draw_overview
-        from signrate.plots.style import figure
-
-        with figure(size=OVERVIEW_SIZE, simulated=simulated) as canvas:
-            draw_overview(canvas, self)
-        return canvas
-
 
 def name_rows(rows: pd.Index, limit: int = 10) -> str:
     """Name the first few rows, and count the rest.
@@ -156,95 +51,3 @@ def name_rows(rows: pd.Index, limit: int = 10) -> str:
     """
     rest = f" and {len(rows) - limit:,} more" if len(rows) > limit else ""
     return f"{'row' if len(rows) == 1 else 'rows'} {', '.join(map(str, rows[:limit]))}{rest}"
-
-
-def _verdict(analysis: TableAnalysis) -> list[str]:
-    result, rate = analysis.result, _error_rate(analysis)
-    tests = counted(len(result.p), "tested row")
-    if not result.rejection_possible:
-        return [
-            f"There are too few negative controls: with {result.controls:,}, nothing among "
-            f"{tests} can be called {rate}, however strong the effect.",
-            f"A call takes at least {result.controls_needed:,} controls, and a lone hit takes "
-            f"{_controls_for(analysis, hits=1):,}.",
-        ]
-    if not result.discoveries:
-        return [
-            f"Nothing among {tests} stands out from the negative controls, {rate}.",
-            *_reasons_for_nothing(analysis),
-        ]
-    limits = [
-        f"{word} {limit:.6g}"
-        for word, limit in zip(("at most", "at least"), result.threshold, strict=True)
-        if np.isfinite(limit)
-    ]
-    sentences = [
-        f"{result.discoveries:,} of {tests} {'stands' if result.discoveries == 1 else 'stand'} "
-        f"out from the negative controls, {rate}."
-    ]
-    if limits:
-        sentences.append(f"In every called row, {analysis.statistic!r} is {' or '.join(limits)}.")
-    return sentences
-
-
-def _reasons_for_nothing(analysis: TableAnalysis) -> list[str]:
-    result, sentences = analysis.result, []
-    smallest = (2 if result.alternative == "two-sided" else 1) / (result.controls + 1)
-    hits = int((result.p < min(1.5 * smallest, 1)).sum())
-    if hits and (needed := _controls_for(analysis, hits)) > result.controls:
-        sentences.append(
-            f"{counted(hits, 'row')} beat every control, but with {result.controls:,} controls "
-            f"that is not rare enough for a call: it would be with {needed:,}."
-        )
-    if result.alternative != "two-sided":
-        opposite = "greater" if result.alternative == "less" else "less"
-        p = ranc_pvalues(
-            analysis.values["tested"], analysis.values["control"], alternative=opposite
-        )
-        if reject(simes_pvalue(p), min(result.level, 0.05)):
-            sentences.append(
-                f"Some rows are unusually {_SIGNIFICANT[opposite]} instead. Check that "
-                f"direction {result.alternative!r} is what you meant."
-            )
-    return sentences
-
-
-def _controls_for(analysis: TableAnalysis, hits: int) -> int:
-    result = analysis.result
-    return controls_needed(
-        len(result.p),
-        method=result.method,
-        level=result.level,
-        alternative=result.alternative,
-        hits=hits,
-        adaptive=analysis.settings.cutoff is not None,
-    )
-
-
-def _falsification(analysis: TableAnalysis, pvalue: float) -> str:
-    settings = analysis.settings
-    kinds = f"{listing(settings.control)} against {listing(settings.second_control)}"
-    evidence = f"({kinds}, {_p(pvalue)})"
-    if pvalue <= FALSIFICATION_LEVEL:
-        return (
-            f"Warning: the two kinds of negative control differ {evidence}. At least one "
-            "misrepresents the null rows, so the error rate may not hold."
-        )
-    return (
-        f"No difference was found between the two kinds of negative control {evidence}, "
-        "which does not prove that they represent the null rows."
-    )
-
-
-def _error_rate(analysis: TableAnalysis) -> str:
-    method, level = analysis.result.method, f"{100 * analysis.result.level:g}%"
-    if method in ("bh", "empirical-process"):
-        return f"at a false discovery rate of {level}"
-    if method == "lehmann-romano":
-        share = f"{100 * analysis.settings.fdp:g}%"
-        return f"with at most a {level} chance that over {share} of calls are false"
-    return f"with at most a {level} chance of any false call"
-
-
-def _p(pvalue: float) -> str:
-    return "p < 0.0001" if pvalue < 1e-4 else f"p = {pvalue:.2g}"

@@ -107,9 +107,8 @@ def ranked(conclusions: Conclusions) -> pd.DataFrame:
 
 
 def replicate_columns(conclusions: Conclusions) -> dict[str, str]:
-    """Name the column of each replicate's effect, with any that was set aside last."""
+    """Name the column of each replicate's effect."""
     names = [conclusions.scores.replicates[number] for number in conclusions.scores.used]
-    names.sort(key=lambda name: name in conclusions.set_aside)
     return {name: unused_name(f"effect_{name}", ["effect_se"]) for name in names}
 
 
@@ -139,7 +138,9 @@ def heatmap(conclusions: Conclusions, rows: int, columns: int) -> Grid | None:
         pd.Index(scores.names, name="perturbation")[row_numbers],
         scores.genes.index[gene_numbers].rename("gene"),
     )
-    hits = conclusions.calls.q_values(*np.ix_(row_numbers, gene_numbers)) <= conclusions.settings.q
+    grid = np.meshgrid(row_numbers, gene_numbers, indexing="ij")
+    q_values = conclusions.all_pairs.tests(grid[0].ravel(), grid[1].ravel())[1]
+    hits = q_values.reshape(effects.shape) <= conclusions.settings.q
     limit = _colour_limit(effects)
     clipped = effects.fillna(0).clip(-limit, limit).to_numpy(float)
     down, along = _alike_together(clipped), _alike_together(clipped.T)

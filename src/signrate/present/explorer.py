@@ -113,7 +113,6 @@ def _pack_pairs(conclusions: Conclusions, pairs: pd.DataFrame) -> dict[str, Any]
     about = f"The effect in this {assay.replicate} alone."
     replicates = [
         pack(pairs[column], views.name_replicate(conclusions, name), about=about, style="signed")
-        | {"setAside": name in conclusions.set_aside}
         for name, column in views.replicate_columns(conclusions).items()
     ]
     return {"columns": columns, "replicates": replicates}
@@ -149,7 +148,7 @@ def _pack_ranking(
             ranking["guide_agreement"], "Guides agreeing", about=about, style="percent"
         )
     if assay.row != "row":  # A count of a table's rows means nothing at the bench.
-        controls = scores.sizes("controls")[conclusions.calls.replicates].sum(axis=0)
+        controls = scores.sizes("controls")[scores.used].sum(axis=0)
         columns["treated"] = pack(ranking["n_treated"], f"{capital(assay.row)}s")
         columns["controls"] = pack(names.map(pd.Series(controls, scores.names)), "Controls")
     return columns
@@ -181,7 +180,7 @@ def _have_q_values(conclusions: Conclusions) -> np.ndarray:
     rows, genes = conclusions.scores.z.shape[1:]
     judged = np.zeros(genes, bool)
     for start in range(0, 0 if conclusions.obstacle else rows, _ROWS_AT_ONCE):
-        some = conclusions.calls.q_values(slice(start, start + _ROWS_AT_ONCE), slice(None))
+        some = conclusions.all_pairs.tests(slice(start, start + _ROWS_AT_ONCE), slice(None))[1]
         judged |= np.isfinite(some).any(axis=0)
         if judged.all():
             break

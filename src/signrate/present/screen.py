@@ -66,14 +66,15 @@ def html_summary(conclusions: Conclusions) -> str:
 
 def _verdict(conclusions: Conclusions) -> dict[str, Any]:
     """Part the summary into its headline, what went wrong, and the rest."""
-    headline, *rest = conclusions.summary()
+    headline, *rest = wording.verdict(conclusions)
+    problems = wording.problems(conclusions)
     return {
         "result": conclusions,
         "assay": conclusions.scores.assay,
         "simulated": conclusions.simulated,
         "headline": headline,
-        "verdict": [sentence for sentence in rest if sentence not in conclusions.problems],
-        "problems": conclusions.problems,
+        "verdict": [sentence for sentence in rest if sentence not in problems],
+        "problems": problems,
     }
 
 

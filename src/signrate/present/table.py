@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from signrate.analysis.table_result import TableResult
+from signrate.present import table_wording
 from signrate.present.figures import Figures, draw_table_figures
 from signrate.present.page import static, write_page
 
-if TYPE_CHECKING:
-    from signrate.analysis.table_result import TableAnalysis
-
 
 def write_table_report(
-    analysis: "TableAnalysis",
+    analysis: TableResult,
     page: str | Path,
     *,
     name: str,
@@ -31,7 +30,8 @@ def write_table_report(
         settings=settings or {},
         name=name,
         simulated=simulated,
-        analysis=analysis,
+        verdict=table_wording.summary(analysis),
+        methods=table_wording.methods(analysis),
         rows=rows,
         figures=figures or draw_table_figures(analysis, simulated),
     )

@@ -1,13 +1,11 @@
 """Put an analysis into words that do not outrun its evidence."""
 
-import math
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from signrate import __version__
-from signrate.analysis.hits import Hits
+from signrate.analysis.conclusions import Conclusions
 from signrate.errors import counted, listing
 from signrate.labels import joined
 from signrate.settings import Settings
@@ -40,27 +38,9 @@ def about_hits(scores: Scores, q: float, ranking: pd.DataFrame) -> str:
     )
 
 
-def after_no_hits(calls: Hits, q: float, best: float) -> str:
-    """Say how near the `best` q-value came, and what to try."""
-    more = f"more {calls.scores.assay.replicate.removesuffix(' set')}s"
-    last_resort = f"Check that the treatments worked; weak effects take {more}."
-    if not best < 1:
-        return last_resort
-    closest, needed = len(calls.positions(best)[0]), _fewest_hits(calls, q)
-    near = f"The smallest q-value is {best:.2g}"
-    if closest < needed:
-        near += f", for {counted(closest, 'change')}; this design takes {needed} to rule out luck"
-    for looser in _LOOSER_Q:
-        if leads := len(calls.positions(looser)[0]):
-            return (
-                f"{near}. Set `q: {looser:g}` to get {counted(leads, 'lead')} to test, or repeat "
-                f"the screen with {more}."
-            )
-    return f"{near}. {last_resort}"
-
-
-def _fewest_hits(calls: Hits, q: float) -> int:
-    return math.ceil(calls.test.allowance / q) if calls.test else 0
+def after_no_hits(scores: Scores, best: float) -> str:
+    """Say how near the `best` q-value came."""
+    return f"The smallest q-value is {best:.2g}. Weak effects take more {scores.assay.replicate}s."
 
 
 def about_agreement(scores: Scores, row: pd.Series, confidence_level: float) -> str:
@@ -103,16 +83,9 @@ def name_replicates(scores: Scores, numbers: list[int]) -> str:
     return listed
 
 
-def about_controls(calls: Hits, ranking: pd.DataFrame, decoys: pd.DataFrame) -> str:
+def about_controls(ranking: pd.DataFrame, decoys: pd.DataFrame) -> str:
     """Say what the controls showed when tested as perturbations; nothing if there is no news."""
     sentences, found = [], ranking["hits"].sum()
-    if calls.test is not None and calls.test.repeats.any():
-        ways = " and ".join(np.compress(calls.test.repeats, ["downward", "upward"]))
-        which = "all" if calls.test.repeats.all() else ways
-        sentences.append(
-            f"The controls' own {ways} changes repeat between {calls.scores.assay.replicate}s, so "
-            f"{which} hits had to clear a higher bar."
-        )
     if len(decoys) and found:
         false, got = decoys["hits"].sum(), "no hits"
         if false:
@@ -136,14 +109,9 @@ def average(hits: float) -> str:
     return f"{hits:.2g}" if hits < 10 else f"{hits:,.0f}"
 
 
-def about_omissions(scores: Scores, set_aside: list[str], ranking: pd.DataFrame) -> list[str]:
+def about_omissions(scores: Scores, ranking: pd.DataFrame) -> list[str]:
     """Name the replicates and perturbations that the hits say nothing of."""
     sentences, noun = [], scores.assay.replicate
-    if set_aside:
-        sentences.append(
-            f"The hits leave out {listing(set_aside)}, which shows little of what the other "
-            f"{noun}s agree on."
-        )
     if len(untested := ranking.loc[ranking["best_q"].isna(), "perturbation"]):
         sentences.append(
             f"Cannot tell for {counted(len(untested), 'perturbation')}, measured in only one "
@@ -164,9 +132,9 @@ def about_activity(calibration: "Calibration", ranking: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def assumptions(calls: Hits, q: float) -> list[str]:
+def assumptions(scores: Scores) -> list[str]:
     """List what the q-values and the band take for granted."""
-    scores, assay, needed = calls.scores, calls.scores.assay, _fewest_hits(calls, q)
+    assay = scores.assay
     repeats = (
         "Artefacts that repeat, such as plate positions or guide effects, show among the controls "
         "too. One that the controls do not share passes for real."
@@ -174,26 +142,21 @@ def assumptions(calls: Hits, q: float) -> list[str]:
         else "Nothing but the treatment repeats. No control wells or guides could check that, "
         "so a plate position or a guide's off-target effect would pass for real."
     )
-    luck = (
-        f"Noise is judged from the screen itself, so it takes {needed:,} hits to rule out luck at "
-        "this q. A shorter list is never given."
-    )
     return [
         f"The {assay.replicate}s have independent noise.",
         *assay.assumptions,
         repeats,
         "A q-value is an expectation over the whole list. The hits of one perturbation, or of one "
         "experiment, can be better or worse.",
-        *([luck] if needed > 1 else []),
         f"The agreement's confidence interval takes {counted(scores.n_blocks, 'group')} of "
         "perturbations to vary independently. It holds at one threshold, not at the best one "
         "picked from the curve.",
     ]
 
 
-def methods(calls: Hits, settings: Settings) -> str:
+def methods(scores: Scores, settings: Settings) -> str:
     """Write a methods paragraph."""
-    scores, assay = calls.scores, calls.scores.assay
+    assay = scores.assay
     names = [name_replicates(scores, side) for side in (scores.training, scores.validating)]
     hoeffding = (settings.interval or default_interval(scores)) == "hoeffding"
     sentences = ["The data are simulated."] if scores.simulated else []
@@ -202,10 +165,10 @@ def methods(calls: Hits, settings: Settings) -> str:
         f"{counted(len(scores.genes), assay.readout)} were analysed with signrate {__version__}.",
         *assay.methods,
     ]
-    if calls.test is not None and assay.test:
+    if scores.hits is not None and assay.test:
         sentences.append(
             f"For each perturbation and {assay.readout}, the strongest of "
-            f"{counted(len(calls.replicates), assay.replicate)} proposed a sign and the others "
+            f"{counted(len(scores.used), assay.replicate)} proposed a sign and the others "
             f"confirmed it, {_TESTS[assay.test]}. Hits are the pairs with a q-value (the expected "
             f"share of wrong signs) of at most {settings.q:g}."
         )
@@ -219,3 +182,33 @@ def methods(calls: Hits, settings: Settings) -> str:
         f"{counted(scores.n_blocks, 'independent group')} of perturbations."
     )
     return " ".join(sentences)
+
+
+def verdict(result: Conclusions) -> list[str]:
+    """Give the hits, the agreement, what needs a look, and the optional steps."""
+    scores, ranking = result.scores, result.ranking
+    if result.obstacle:
+        lead, limits = [f"Cannot tell which hits are real. {result.obstacle}"], []
+    else:
+        lead = [about_hits(scores, result.settings.q, ranking)]
+        if not result.n_hits:
+            lead.append(after_no_hits(scores, ranking["best_q"].min()))
+        limits = [about_controls(ranking, result.decoys), *about_omissions(scores, ranking)]
+    sentences = [
+        *lead,
+        about_agreement(scores, result.headline, result.settings.confidence_level),
+        scores.assay.caveat,
+        *limits,
+        *problems(result),
+        scores.assay.advice,
+    ]
+    if result.calibration:
+        sentences.append(about_activity(result.calibration, ranking))
+    if result.planning:
+        sentences.append(result.planning.summary()[0])
+    return [sentence for sentence in sentences if sentence]
+
+
+def problems(result: Conclusions) -> list[str]:
+    """Say what looks amiss in the input or the results."""
+    return [*result.scores.warnings, *(finding.text for finding in result.diagnostics.findings)]
