@@ -15,6 +15,7 @@ from signrate.store.scores import Scores
 from signrate.studies.curve import curve_table
 
 if TYPE_CHECKING:
+    import anndata as ad
     from matplotlib.figure import Figure
 
 
@@ -46,6 +47,17 @@ class Analysis(Conclusions):
     def methods(self) -> str:
         """Describe the analysis for a paper's methods section."""
         return wording.methods(self.scores, self.settings)
+
+    def to_anndata(self) -> "ad.AnnData":
+        """Return every result as perturbations by genes, for scanpy or decoupler.
+
+        The layers `effect`, `effect_se`, `statistic`, `p_value` and `q_value` are NaN where the
+        screen cannot tell. `X` is the statistic with 0 there, as those tools take no missing value;
+        in a design without tests, it is the replicates' pooled score.
+        """
+        from signrate.export import to_anndata
+
+        return to_anndata(self)
 
     def plot(self) -> "Figure":
         """Draw the hits and the curve."""

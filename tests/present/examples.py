@@ -5,6 +5,7 @@ from functools import cache
 import anndata as ad
 import numpy as np
 import pandas as pd
+from kinds import KINDS
 
 import signrate as sr
 
@@ -91,3 +92,9 @@ def with_gaps():
     effects[:, 0, 0], effects[1, 1, 1] = (np.inf, 9), -np.inf
     effects[:, :, 2], effects[1, 3] = np.nan, np.nan
     return analyzed_scores(numbered("P", 120), numbered("G", 30), effects)
+
+
+@cache
+def guides():
+    table, settings, _ = KINDS["guides"](0, 1, targets=400)
+    return sr.analyze(table, **settings)
