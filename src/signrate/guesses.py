@@ -197,3 +197,13 @@ def control_candidates(labels: pd.Categorical) -> list[list[str]]:
     is_paired = any(treated.intersection(spelt[name].split()) for name in mentions)
     first, *others = (sum(rows[name] for name in kind) for kind in found)
     return found[:1] if first >= _PLAIN_MAJORITY * max(others) and not is_paired else found
+
+
+def are_positions(labels: Iterable[object]) -> bool:
+    """Say whether labels are places on a plate, in several of its rows.
+
+    >>> are_positions(["A01", "B2"]), are_positions(["D1", "D2"])
+    (True, False)
+    """
+    places = [re.fullmatch(r"(A?[A-Z])\d\d?|r(\d\d)c\d\d", str(label)) for label in labels]
+    return all(places) and len({place[1] or place[2] for place in places if place}) > 1

@@ -95,6 +95,17 @@ def as_labels(values: pd.Series, *, sort: bool = True) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, names)
 
 
+def as_numbers(labels: Iterable[str]) -> np.ndarray:
+    """Return the number that each label spells, or NaN.
+
+    >>> as_numbers(["1e3", "0,5", "high"]).tolist()
+    [1000.0, 0.5, nan]
+    """
+    return np.array(
+        [float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else np.nan for text in labels]
+    )
+
+
 def _are_spelt(values: np.ndarray) -> bool:
     """Say at a glance that `text_of` would leave these alone: barcodes can number millions."""
     if pd.api.types.infer_dtype(values, skipna=False) != "string":
@@ -135,19 +146,25 @@ def column_of(table: pd.DataFrame, column: str, setting: str, source: str) -> pd
 
 
 def labels_of(
-    table: pd.DataFrame, column: str, setting: str, source: str, asked: Any = ()
+    table: pd.DataFrame,
+    column: str,
+    setting: str,
+    source: str,
+    asked: Any = (),
+    strict: bool = True,
 ) -> pd.Categorical:
     """Return a column of the design as `as_labels` does, refusing slips of typing.
 
     Text such as 'NA' and 'nan' is missing too, unless it is among the labels that the user
-    `asked` for by name. `unlabelled_notes` reports it.
+    `asked` for by name. `unlabelled_notes` reports it. Slips are let pass unless `strict`.
     """
     labels = as_labels(column_of(table, column, setting, source))
     if placeholders := _placeholders(labels, asked, names=setting == "perturbation"):
         labels = labels.remove_categories(placeholders).reorder_categories(
             labels.categories.drop(placeholders)
         )
-    refuse_slips(labels, column, source)
+    if strict:
+        refuse_slips(labels, column, source)
     if setting == "replicate":
         names = list(labels.remove_unused_categories().categories)
         refuse_case_variants(names, names, column)

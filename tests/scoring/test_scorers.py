@@ -118,7 +118,7 @@ def test_wells_without_replicates_are_dealt_into_sets(kind, drugs):
     right, wrong = right_and_wrong(result, truth)
     assert result.scores.replicates == ["set1", "set2", "set3", "set4"]
     assert right >= 0.6 * np.count_nonzero(truth) and wrong <= max(0.06 * right, 2)
-    assert "dealt into sets" in " ".join(result.summary())
+    assert result.scores.assay.split_by == "well"
 
 
 def test_bulk_effects_are_log2_fold_changes_with_honest_errors():

@@ -50,12 +50,16 @@ class Layout:
         """Drop the `unusable` rows, listing them under each one's name if `names` are given."""
         if not unusable.any():
             return self
-        left, ledger = len(self.rows), list(self.ledger)
+        left, ledger, kept = len(self.rows), list(self.ledger), self.rows[~unusable]
         dropped = pd.Series(["rows"] * unusable.sum() if names is None else names)
         for what, count in dropped.value_counts(sort=False).items():
             left -= count
             ledger.append({"what": what, "reason": reason, "dropped": count, "left": left})
-        layout = replace(self, rows=self.rows[~unusable], ledger=ledger)
+        ledger[-1]["lost"] = _vanished(self.perturbations, self.rows["perturbation"], ~unusable)
+        ledger[-1]["lost_replicates"] = _vanished(
+            pd.DataFrame(self.replicates), self.rows["replicate"], ~unusable
+        )
+        layout = replace(self, rows=kept, ledger=ledger)
         if not (layout.rows["perturbation"] != CONTROL).any():
             raise _nothing_left(self.source, ledger)
         return layout
@@ -76,6 +80,36 @@ class Layout:
     @property
     def is_control(self) -> np.ndarray:
         return self.rows["perturbation"].to_numpy() == CONTROL
+
+    @property
+    def has_controls(self) -> np.ndarray:
+        """Whether each row's stratum holds a control."""
+        stratum = self.rows["stratum"].to_numpy()
+        return np.bincount(stratum[self.is_control], minlength=len(self.strata))[stratum] > 0
+
+    def lost(self, what: str = "lost") -> dict[str, list[str]]:
+        """Name the perturbations, or the "lost_replicates", that lost all rows, by the reason."""
+        names: dict[str, list[str]] = {}
+        for entry in self.ledger:
+            if entry.get(what):
+                names.setdefault(entry["reason"], []).extend(entry[what])
+        return names
+
+    def within(self, column: str, labels: pd.Categorical) -> "Layout":
+        """Divide the strata by a further column, whose `labels` cover all the screen's rows."""
+        count = len(labels.categories)
+        finer = self.rows["stratum"].to_numpy() * count + labels.codes[self.rows.index]
+        stratum, used = pd.factorize(finer, sort=True)
+        strata = self.strata.iloc[used // count].reset_index(drop=True)
+        strata[column] = np.asarray(labels.categories[used % count], dtype=object)
+        return replace(self, rows=self.rows.assign(stratum=stratum), strata=strata)
+
+    def without_strata(self, columns: Sequence[str]) -> "Layout":
+        """Join the strata that differ only in these columns."""
+        strata = self.strata.drop(columns=list(columns))
+        numbers = strata.groupby(list(strata), sort=False).ngroup().to_numpy()
+        rows = self.rows.assign(stratum=numbers[self.rows["stratum"]])
+        return replace(self, rows=rows, strata=strata.drop_duplicates().reset_index(drop=True))
 
     def with_rows(self, rows: pd.DataFrame) -> "Layout":
         """Return the layout of some of the rows, numbered as before."""
@@ -122,15 +156,21 @@ def lay_out(
     places = {replicate or "": replicates}
     places |= {name: column(name, "strata") for name in settings.strata if name != replicate}
 
+    named = ~is_control & np.all([labels.codes >= 0 for labels in keys.values()], axis=0)
+    number = np.full(len(obs), CONTROL)
+    number[named], perturbations = combinations(keys, np.flatnonzero(named))
     usable, ledger = np.ones(len(obs), bool), []
 
     def drop(rows: np.ndarray, what: str, reason: str, always: bool = False) -> None:
         dropped = int((usable & rows).sum())
-        usable[rows] = False
+        entry = {"what": what, "reason": reason, "dropped": dropped}
+        if dropped:
+            stays, names = ~rows[usable], pd.DataFrame(replicates.categories)
+            entry["lost"] = _vanished(perturbations, number[usable], stays)
+            entry["lost_replicates"] = _vanished(names, replicates.codes[usable], stays)
+            usable[rows] = False
         if dropped or always:
-            ledger.append(
-                {"what": what, "reason": reason, "dropped": dropped, "left": usable.sum()}
-            )
+            ledger.append(entry | {"left": usable.sum()})
 
     for what, reason, count in skipped:
         unlabelled = usable & (first.codes < 0)
@@ -141,6 +181,9 @@ def lay_out(
         if name == perturbation[0] or _describes_treatment(name, labels, is_control, passes):
             passes |= is_control
         drop(~passes, name, f"filtered by keep: {wanted}", always=True)
+    for name, unwanted in settings.drop.items():
+        labels = labels_of(obs, name, "drop", source, unwanted)
+        drop(is_among(labels, unwanted, "drop", name), name, f"left out by drop: {unwanted}")
     for name, labels in keys.items():
         drop((labels.codes < 0) & ~is_control, name, "no label")
     for name, labels in places.items():
@@ -151,23 +194,19 @@ def lay_out(
         raise _nothing_left(source, ledger)
 
     kept = np.flatnonzero(usable)
-    treated = ~is_control[kept]
-    number = np.full(len(kept), CONTROL)
-    number[treated], perturbations = combinations(keys, kept[treated])
     replicate_number, replicate_names = combinations({"name": replicates}, kept)
     stratum, strata = combinations(places, kept)
     rows = pd.DataFrame(
-        {"perturbation": number, "replicate": replicate_number, "stratum": stratum}, kept
+        {"perturbation": number[kept], "replicate": replicate_number, "stratum": stratum}, kept
     )
-    return Layout(source, rows, perturbations, list(replicate_names["name"]), strata, ledger)
+    names = list(replicate_names["name"])
+    return Layout(source, rows, perturbations, names, strata, ledger).compact()
 
 
 def with_controls(layout: Layout) -> Layout:
     """Keep the rows that have controls beside them."""
-    stratum = layout.rows["stratum"].to_numpy()
-    controls = np.bincount(stratum[layout.is_control], minlength=len(layout.strata))
-    alone = controls[stratum] == 0
-    names = np.array(joined(layout.strata), dtype=object)[stratum[alone]]
+    alone = ~layout.has_controls
+    names = np.array(joined(layout.strata), dtype=object)[layout.rows["stratum"][alone]]
     where = listing(name for name in layout.strata if name)
     return layout.without(alone, f"no controls with the same {where or 'labels'}", names).compact()
 
@@ -181,6 +220,15 @@ def without_single_cells(layout: Layout) -> Layout:
     if len(layout.replicates) > 1:
         labels = labels.assign(_=np.take(layout.replicates, replicate[single]))
     return layout.without(single, "only one cell", joined(labels)).compact()
+
+
+def _vanished(labels: pd.DataFrame, numbers: Any, stays: np.ndarray) -> list[str]:
+    """Name the perturbations or replicates that have rows, but none that `stays`."""
+    numbers = np.asarray(numbers) + 1  # Controls, and rows without a label, are -1.
+    before, after = (
+        np.bincount(own, minlength=len(labels) + 1) for own in (numbers, numbers[stays])
+    )
+    return joined(labels[((before > 0) & (after == 0))[1:]])
 
 
 def _describes_treatment(

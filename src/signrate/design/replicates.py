@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from signrate.design.layout import CONTROL, Layout
 from signrate.errors import InputError, listing
@@ -11,28 +12,33 @@ from signrate.labels import find
 from signrate.settings import Settings
 
 MOST_REPLICATES = 500
-_MOST_SETS = 12
 
 
-def halves(layout: Layout, units: np.ndarray) -> np.ndarray:
-    """Deal each perturbation's guides or wells into two sets with about as many cells."""
-    rows = layout.rows.assign(unit=units)
-    sizes = rows.groupby(["perturbation", "unit"]).size()
-    sizes = sizes.sort_values(ascending=False, kind="stable")
-    filled, sets = np.zeros((len(layout.perturbations) + 1, 2), int), []
-    for (perturbation, _), size in sizes.items():
-        sets.append(int(filled[perturbation, 1] < filled[perturbation, 0]))
-        filled[perturbation, sets[-1]] += size
-    places = sizes.index.get_indexer(pd.MultiIndex.from_frame(rows[["perturbation", "unit"]]))
-    return np.array(sets)[places]
+def halves(
+    layout: Layout, units: np.ndarray, keys: ArrayLike = 0, levels: ArrayLike = 0
+) -> np.ndarray:
+    """Split each perturbation's guides or wells into two sets with about as many cells."""
+    rows = layout.rows.assign(unit=units, key=keys, level=levels)
+    groups = rows.groupby(["perturbation", "unit"])
+    table = groups.agg(level=("level", "min"), cells=("key", "size"), key=("key", "min"))
+    table = table.reset_index().sort_values(["level", "cells", "key"], ascending=False)
+    filled = np.zeros((len(layout.perturbations) + 1, 2), int)
+    sets = np.zeros(len(table), int)
+    for number, perturbation, cells in table[["perturbation", "cells"]].itertuples():
+        sets[number] = filled[perturbation, 1] < filled[perturbation, 0]
+        filled[perturbation, sets[number]] += cells
+    return sets[groups.ngroup()]
 
 
-def in_turn(layout: Layout, keys: np.ndarray, count: int) -> np.ndarray:
-    """Deal each perturbation's rows round `count` sets, stratum by stratum and then by key.
+def in_turn(layout: Layout, keys: np.ndarray, count: int, levels: ArrayLike = 0) -> np.ndarray:
+    """Give each perturbation's rows to `count` sets in turn: by level, stratum and then key.
 
     A stratum's controls go round the sets that have a perturbation there.
     """
-    rows = layout.rows.assign(key=keys).sort_values(["stratum", "key"], kind="stable")
+    rows = layout.rows.assign(key=keys, level=levels)
+    # Strata are numbered by their names, which must not matter.
+    rows["first_key"] = rows.groupby("stratum")["key"].transform("min")
+    rows = rows.sort_values(["level", "first_key", "key"], kind="stable")
     is_control = rows["perturbation"] == CONTROL
     treated, controls = rows[~is_control], rows[is_control]
     sets = treated.groupby("perturbation").cumcount() % count
@@ -42,25 +48,6 @@ def in_turn(layout: Layout, keys: np.ndarray, count: int) -> np.ndarray:
         for stratum, own in controls.groupby("stratum")
     ]
     return pd.concat([sets, *dealt]).loc[layout.rows.index].to_numpy()
-
-
-def deal_wells(layout: Layout, keys: np.ndarray) -> np.ndarray:
-    """Make as many replicates as a typical treatment has wells, each with its own controls."""
-    wells = layout.rows[~layout.is_control].groupby("perturbation").size()
-    count = min(int(np.ceil(wells.median())), _MOST_SETS, layout.is_control.sum())
-    if count < 2:
-        raise InputError(
-            f"{layout.source} has no column of replicates, and too few wells to make any: that "
-            "takes two wells or samples of most treatments, and two of the controls. Name the "
-            "column in `replicate`, or check `perturbation`."
-        )
-    stratum = layout.rows["stratum"].to_numpy()
-    while True:
-        sets = in_turn(layout, keys, count)
-        places = stratum * count + sets
-        if count == 2 or np.isin(places, places[layout.is_control]).all():
-            return sets
-        count -= 1
 
 
 def without_empty_replicates(layout: Layout) -> Layout:

@@ -1,84 +1,61 @@
-"""Find what, besides the treatment, would differ between treated rows and their controls."""
+"""The strata that a run adds by itself, because comparing within them is safe."""
 
 import numpy as np
 import pandas as pd
 
 from signrate.design.layout import Layout
 from signrate.guesses import columns_named, is_named
-from signrate.labels import as_labels
-from signrate.settings import Settings
+from signrate.labels import labels_of
+from signrate.settings import Settings, several
 
-_NESTED = 0.9  # The share of its rows that a perturbation must have under one label.
-_MOST_LABELS = 5000
 ROWS_OF_A_PLATE = 24  # With so many rows, a plate's median shows its offset.
 
 
-def contexts(obs: pd.DataFrame, layout: Layout, settings: Settings) -> list[str]:
-    """List the later perturbation columns that apply to controls too, like time or cell line."""
+def complete_strata(
+    obs: pd.DataFrame, layout: Layout, settings: Settings, compared: bool
+) -> tuple[Layout, list[str]]:
+    """Add the contexts, plates, lanes, batches and times that `strata` lacks, and list them.
 
-    def is_context(name: str) -> bool:
-        codes = as_labels(obs[name]).codes[layout.rows.index]
-        of_controls = np.unique(codes[layout.is_control & (codes >= 0)])
-        shared = np.isin(np.unique(codes[~layout.is_control]), of_controls)
-        if is_named(name, "time"):
-            return len(of_controls) > 0 and len(np.union1d(codes, of_controls)) > 1
-        # A vehicle is often given some drug's dose, which does not tie it to that dose.
-        if is_named(name, "dose", "measure of dose") or len(of_controls) == 1:
-            return len(of_controls) > 1 and shared.mean() > 0.5
-        return bool(shared.any())
-
-    return [
-        name
-        for name in settings.perturbation[1:]
-        if name not in settings.strata and is_context(name)
-    ]
-
-
-def undeclared_strata(obs: pd.DataFrame, layout: Layout, settings: Settings) -> list[str]:
-    """List the plates, times and the like that the settings do not mention.
-
-    A column counts if its name says so. Under any other name it must hold each perturbation's many
-    cells under one label, and spread the controls over all those labels.
+    If rows are not `compared` with controls, only plates matter, whose offsets can be removed.
     """
-    declared = {*settings.perturbation, *settings.strata, settings.replicate, settings.guide}
-    stratum, found = layout.rows["stratum"].to_numpy(), []
-    for name in sorted(map(str, obs), key=lambda name: (not is_named(name, "plate"), len(name))):
-        named = is_named(name, "plate", "time")
-        if name in declared or (not named and pd.api.types.is_float_dtype(obs[name])):
+    added = []
+    declared = {*settings.strata, *settings.ignore, *settings.covariates, settings.replicate}
+    for name in [*settings.perturbation[1:], *several(settings.trend)] if compared else []:
+        labels = labels_of(obs, name, "perturbation", layout.source)
+        if name not in declared and _is_context(name, labels.codes[layout.rows.index], layout):
+            unlabelled = labels.codes[layout.rows.index] < 0
+            layout = layout.without(unlabelled, "no label", [name] * unlabelled.sum())
+            layout = layout.compact().within(name, labels)
+            added.append(name)
+    if settings.validation == "paper":
+        return layout, added
+    declared |= {*settings.perturbation, *settings.unit, settings.guide, settings.trend}
+    for name in columns_named(obs, "plate", "time") if compared else columns_named(obs, "plate"):
+        if name in declared or is_named(name, "outcome"):
             continue
-        codes = pd.factorize(obs[name])[0][layout.rows.index]
-        if codes.min() < 0 or codes.max() > _MOST_LABELS:
+        labels = labels_of(obs, name, "strata", layout.source, strict=False)
+        if (labels.codes[layout.rows.index] < 0).any():
             continue
-        finer = pd.factorize(stratum * (codes.max() + 1) + codes)[0]
-        if finer.max() >= len(np.unique(stratum)) and _confounds(layout, finer, codes, named=named):
-            stratum = finer
-            found.append(name)
-    return found
+        finer = layout.within(name, labels)
+        splits = finer.rows["stratum"].nunique() > layout.rows["stratum"].nunique()
+        if splits and (_loses_no_row(layout, finer) if compared else _are_plates(finer)):
+            layout = finer
+            added.append(name)
+    return layout, added
 
 
-def undeclared_plates(obs: pd.DataFrame, layout: Layout, settings: Settings) -> list[str]:
-    """Name the column of plates in a screen whose scores are not compared with controls."""
-    rows, strata = layout.rows, layout.rows["stratum"].nunique()
-    for name in [] if settings.strata else columns_named(obs, "plate"):
-        plates = rows.assign(plate=pd.factorize(obs[name])[0][rows.index])
-        sizes = plates.groupby(["stratum", "plate"]).size()
-        free = name not in settings.perturbation and plates["plate"].min() >= 0
-        if free and len(sizes) > strata and sizes.median() >= ROWS_OF_A_PLATE:
-            return [name]
-    return []
+def _is_context(name: str, codes: np.ndarray, layout: Layout) -> bool:
+    """Say whether a later perturbation column applies to controls too, as time or cell line can."""
+    of_controls = np.unique(codes[layout.is_control & (codes >= 0)])
+    shared = np.isin(np.unique(codes[~layout.is_control]), of_controls)
+    # A vehicle is often given some drug's dose, which does not tie it to that dose.
+    least_share = 0.5 if is_named(name, "dose", "measure of dose") else 0
+    return len(of_controls) > 1 and shared.mean() > least_share
 
 
-def _confounds(layout: Layout, finer: np.ndarray, codes: np.ndarray, *, named: bool) -> bool:
-    is_control, rows = layout.is_control, layout.rows
-    treated = pd.DataFrame({"label": codes, "finer": finer}, rows.index).join(rows)[~is_control]
-    controls = np.bincount(finer[is_control], minlength=finer.max() + 1)
-    accompanied = np.mean(controls[treated["finer"]] > 0)
-    sizes = treated.groupby(["replicate", "perturbation", "label"]).size()
-    largest = sizes.groupby(level=[0, 1]).max()
-    nested = largest.sum() >= _NESTED * len(treated)
-    if named:
-        # A column of names for single wells or samples is no plate, whatever it is called.
-        return accompanied >= _NESTED or (nested and accompanied > 0)
-    homes = treated.groupby("perturbation")["label"].first().nunique()
-    even = controls[treated["finer"]].min() >= max(0.1 * controls.mean(), 2)
-    return nested and homes > 1 and even and largest.median() >= 5
+def _loses_no_row(layout: Layout, finer: Layout) -> bool:
+    return bool((finer.has_controls == layout.has_controls).all())
+
+
+def _are_plates(layout: Layout) -> bool:
+    return bool(layout.rows.groupby("stratum").size().median() >= ROWS_OF_A_PLATE)

@@ -44,20 +44,25 @@ def physical_units(layout: Layout, labels: np.ndarray) -> np.ndarray:
 
 
 def match_decoys(
-    layout: Layout, labels: np.ndarray, names: Sequence[str], *, by_plate: bool, least_rows: int = 1
+    layout: Layout,
+    labels: np.ndarray,
+    names: Sequence[str],
+    order: np.ndarray,
+    by_plate: bool,
+    least_rows: int = 1,
 ) -> tuple[np.ndarray, list[str]]:
     """Give each control row the number of its decoy, or -1, and name the decoys.
 
     A decoy is one guide or position in every replicate. With `by_plate`, plates correspond if they
-    hold the same perturbations. Controls whose labels do not recur are matched in order instead.
+    hold the same perturbations. Controls whose labels do not recur are matched in `order` instead.
     """
-    rows = layout.rows.assign(label=labels, plate=0)
+    rows = layout.rows.assign(label=labels, plate=0, order=order)
     if by_plate:
         firsts = rows[~layout.is_control].groupby("stratum")["perturbation"].min()
         rows["plate"] = rows["stratum"].map(firsts).fillna(-1).astype(int)
     keys = ["replicate", "plate", "label"]
-    units = rows[layout.is_control].groupby(keys).size().rename("rows").reset_index()
-    units = units[units["rows"] >= least_rows]
+    units = rows[layout.is_control].groupby(keys)["order"].agg(rows="size", first="min")
+    units = units[units["rows"] >= least_rows].sort_values("first").reset_index()
     # A decoy is compared with the other controls, so there must be some.
     units = units[units.groupby(["replicate", "plate"])["label"].transform("size") > 1]
     match = units["label"]
@@ -71,7 +76,7 @@ def match_decoys(
     units = units.assign(decoy=units["decoy"] // max(stride, 1))
 
     decoys = rows[keys].merge(units, how="left")["decoy"].fillna(-1).to_numpy(int)
-    called = units.groupby("decoy")["label"].unique()
+    called = units.sort_values("replicate").groupby("decoy")["label"].unique()
     return (
         np.where(layout.is_control, decoys, -1),
         [" + ".join(names[label] for label in own[:3]) for own in called],

@@ -6,6 +6,7 @@ import numpy as np
 
 from signrate.design.genes import choose_genes
 from signrate.design.layout import Layout
+from signrate.design.wells import BulkDesign
 from signrate.errors import InputError, listing
 from signrate.scoring.survey import size_column
 from signrate.scoring.wells import Contrast, WellScorer
@@ -23,8 +24,10 @@ _LN2 = np.float32(np.log(2))
 class BulkScorer(WellScorer):
     """Each set of wells gives a log fold change, with a negative binomial variance."""
 
+    design_type = BulkDesign
+
     def prepare(self) -> None:
-        layout, screen = self.arrange_wells(), self.screen
+        layout, screen = self.design.usable, self.screen
         counts = screen.matrix.dense(layout.rows.index.to_numpy(), np.arange(len(screen.var)))
         counts = counts.astype(np.float32, copy=False)
         self._check_counts(counts)
@@ -46,6 +49,7 @@ class BulkScorer(WellScorer):
         self.settle(layout, counts[:, self.genes])
         self.sizes = self._all_sizes[self.layout.rows.index]
         self.assay = self.well_assay(
+            method="bulk",
             effect="log2 fold change",
             level="counts per million",
             methods=[

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from signrate.design.design import Design
 from signrate.design.layout import Layout
 from signrate.errors import InputError, listing
 from signrate.io.screen import Screen
@@ -14,6 +15,23 @@ _GENES_TO_IDENTIFY = 20  # Two cells or wells that agree in so many values are o
 _MOST_COPIES = 0.01
 _LEAST_VALUES = 30
 _CELLS_OF_A_SAMPLE, _COUNTS_OF_A_SAMPLE = 8, 20_000
+
+
+def check_wells(design: Design, values: np.ndarray) -> None:
+    """Check the `values` of the layout's wells."""
+    layout = design.layout
+    refuse_copied_rows(values, layout, design.screen.obs.index[layout.rows.index])
+
+
+def check_scores(design: Design, rows: pd.DataFrame, values: np.ndarray, z: np.ndarray) -> None:
+    """Check the `values` of some of the layout's `rows`, and their means `z` in each replicate."""
+    layout, used = design.layout, z[sorted(design.training + design.validating)]
+    refuse_copied_replicates(z, layout)
+    refuse_jointly_filtered(used, layout.source)
+    refuse_levels(used, layout.source)
+    labels = layout.perturbations.iloc[rows["perturbation"], 0].to_numpy()
+    names = labels + " in " + np.array(layout.replicates, object)[rows["replicate"]]
+    refuse_copied_rows(values, layout.with_rows(rows), pd.Index(names))
 
 
 def refuse_samples_as_cells(screen: Screen, layout: Layout) -> None:

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from signrate.design.design import Design
 from signrate.errors import InputError, nearest
 from signrate.io.h5ad_writer import writing
 from signrate.io.hdf5 import open_unlocked
@@ -52,7 +53,10 @@ def plan(
     survey: Mapping[str, np.ndarray] | None = None,
 ) -> Scorer:
     """Check a screen against its settings and fix the design, or raise `InputError`."""
-    return scorer_for(settings.kind)(screen, settings, threads, survey)
+    scorer = scorer_for(settings.kind)
+    if scorer.design_type is None:
+        return scorer(Design(screen, settings, None), threads, survey)  # type: ignore[arg-type]
+    return scorer(scorer.design_type.of(screen, settings), threads, survey)
 
 
 def score(scorer: Scorer) -> Scores:

@@ -19,7 +19,7 @@ class ProfileScorer(WellScorer):
     """Wells are centred on the median of their plate's controls, and scaled by the noise."""
 
     def prepare(self) -> None:
-        layout, screen = self.arrange_wells(), self.screen
+        layout, screen = self.design.usable, self.screen
         genes, notes = choose_genes(screen.var, screen.name, self.settings.genes)
         values = screen.matrix.dense(layout.rows.index.to_numpy(), genes.to_numpy())
         values = np.where(np.isfinite(values), values, np.nan)
@@ -34,6 +34,7 @@ class ProfileScorer(WellScorer):
         layout, values = layout.without(empty, "no measurements"), values[~empty]
         self.settle(layout, values)
         self.assay = self.well_assay(
+            method="profiles",
             readout="feature",
             effect="standard deviations of the controls",
             level="median",

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from signrate.design.design import Design
 from signrate.design.genes import choose_genes
 from signrate.design.strata import ROWS_OF_A_PLATE
-from signrate.errors import InputError
 from signrate.io.matrix import Matrix
 from signrate.scoring import guards
 from signrate.scoring.confirmations import claims_of_others, tally_rows
@@ -25,15 +25,10 @@ _CONTROLS_TO_CENTRE = 8
 class ReadyMadeScorer(Scorer):
     """The scores are used as they are, but for averaging repeats and centring plates."""
 
+    design_type = Design
+
     def prepare(self) -> None:
-        self.require("perturbation")
-        self.refuse("reference", "samples")
-        if self.settings.unit:
-            raise InputError(
-                "`unit` applies to counts. For scores, declare independence by `blocks`."
-            )
         screen = self.screen
-        self.use(self.arrange(compared=False))
         self.genes, notes = choose_genes(screen.var, screen.name, self.settings.genes)
         self.notes += notes
         stride = -(-int(np.prod(self.shape)) // _SCORES_TO_CHECK)
@@ -41,16 +36,7 @@ class ReadyMadeScorer(Scorer):
         values = self._read(screen.matrix, rows)
         self.sample = self._mean(values, rows, np.unique(rows["perturbation"]))
         used = self.sample[sorted(self.training + self.validating)]
-        guards.refuse_copied_replicates(self.sample, self.layout)
-        guards.refuse_jointly_filtered(used, screen.name)
-        guards.refuse_levels(used, screen.name)
-        guards.refuse_copied_rows(values, self.layout.with_rows(rows), self._row_names(rows))
-
-        self.blocks = self.declared_blocks()
-        lumped = not self.settings.blocks and not self.follows_paper
-        if lumped:
-            self.blocks = np.zeros_like(self.blocks)
-        self.choose_decoys(self.decoy_columns("guide", "well"), by_plate=True)
+        guards.check_scores(self.design, rows, values, self.sample)
         self.assay = Assay(
             **self.test_without_model(),
             score=screen.score_name,
@@ -61,17 +47,7 @@ class ReadyMadeScorer(Scorer):
                 "Each replicate was scored on its own, with its own controls.",
                 "Where there is no effect, a score is as likely up as down.",
             ],
-            advice="The confidence interval takes all perturbations to be related until `blocks` "
-            "names the columns that tell independent ones apart."
-            if lumped and self.shape[1] > 1
-            else None,
             strong=STRONG if screen.score_name == "z" else _strong_cut(used),
-        )
-
-    def _row_names(self, rows: pd.DataFrame) -> pd.Index:
-        labels = self.layout.perturbations.iloc[rows["perturbation"], 0].to_numpy()
-        return pd.Index(
-            labels + " in " + np.array(self.layout.replicates, object)[rows["replicate"]]
         )
 
     def _rows_of(self, perturbations: np.ndarray) -> pd.DataFrame:

@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from signrate.design.design import Design
+from signrate.design.facts import design_facts
 from signrate.design.layout import Layout, lay_out
 from signrate.design.replicates import choose_sides, without_empty_replicates, without_unused
-from signrate.design.strata import contexts, undeclared_plates, undeclared_strata
+from signrate.design.strata import complete_strata
 from signrate.design.units import declared_blocks, match_decoys, unit_labels
-from signrate.errors import InputError, counted, listing
+from signrate.errors import InputError, counted
 from signrate.guesses import columns_named
 from signrate.hits.caller import call_hits
 from signrate.hits.evidence import evidence_of
-from signrate.io.screen import Screen
 from signrate.labels import as_labels, joined, unlabelled_notes
-from signrate.settings import Settings, several
+from signrate.settings import several
 from signrate.sparse import split
 from signrate.stats.hits import choose_test
 from signrate.store.scores import Assay, Decoys, Scores
@@ -53,11 +54,22 @@ class ScoredTile:
     guides_down: np.ndarray | None = None
 
 
+class _OfDesign:
+    """Reads the design's attribute of the same name, until every scorer has a design."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, scorer: Any, owner: type) -> Any:
+        return getattr(scorer.design, self.name)
+
+
 class Scorer(ABC):
     """Turns one kind of measurement into a score for each replicate, perturbation and gene.
 
-    A subclass's `prepare` checks the screen and sets `layout`, `genes`, `blocks` and `assay`. All
-    that can be wrong with the input is raised there, before anything is scored.
+    A subclass's `prepare` checks the values and sets `genes` and `assay`. All that can be wrong
+    with the values is raised there, before anything is scored. If it rules rows out, it replaces
+    `design` by `design.measured(...)`.
 
     Attributes
     ----------
@@ -67,26 +79,23 @@ class Scorer(ABC):
         What a pass over the whole matrix found, so that further jobs need not repeat it.
     """
 
-    layout: Layout
+    design_type: type[Design] | None = None
     genes: pd.Series
-    blocks: np.ndarray
     assay: Assay
-    training: list[int]
-    validating: list[int]
 
     def __init__(
         self,
-        screen: Screen,
-        settings: Settings,
+        design: Design,
         threads: int | None = None,
         survey: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        self.screen, self.settings, self.threads = screen, settings, threads
+        self.design, self.threads = design, threads
+        self.screen, self.settings = design.screen, design.settings
         self.survey = dict(survey or {})
         self.notes: list[str] = []
-        self.warnings = list(screen.notes)
-        self.decoy_names: list[str] = []
-        self.decoy_of = np.zeros(0, int)
+        self.warnings = [*design.screen.notes, *design.warnings]
+        if self.design_type is None:
+            self.decoy_names, self.decoy_of = [], np.zeros(0, int)
         self.prepare()
         if np.prod(self.shape, dtype=float) > MOST_SCORES:
             raise InputError(
@@ -98,7 +107,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def prepare(self) -> None:
-        """Check the screen against the settings, and fix the design."""
+        """Check the values, and choose the genes."""
 
     @abstractmethod
     def score(self, tile: Tile) -> ScoredTile:
@@ -150,6 +159,13 @@ class Scorer(ABC):
         """Return the chosen genes' annotations, indexed by name."""
         return self.screen.var.iloc[self.genes.to_numpy()].set_axis(self.genes.index)
 
+    layout = _OfDesign()
+    training = _OfDesign()
+    validating = _OfDesign()
+    blocks = _OfDesign()
+    decoy_of = _OfDesign()
+    decoy_names = _OfDesign()
+
     @property
     def shape(self) -> tuple[int, int, int]:
         return len(self.layout.replicates), len(self.layout.perturbations), len(self.genes)
@@ -184,17 +200,8 @@ class Scorer(ABC):
         roles = dict.fromkeys([*several(self.settings.replicate), *self.settings.strata], "strata")
         for column, role in (roles | {self.settings.perturbation[0]: "perturbation"}).items():
             self.warnings += unlabelled_notes(obs, column, role, self.settings.control)
-        finders = [contexts] if compared else []
-        if not self.follows_paper:
-            finders.append(undeclared_strata if compared else undeclared_plates)
-        for find in finders:
-            if found := find(obs, layout, self.settings):
-                self.change_settings(strata=[*self.settings.strata, *found])
-                layout = lay_out(obs, name, self.settings, self.screen.skipped)
-                self.notes.append(
-                    f"Comparisons are made only within the same {listing(found)}, which would "
-                    "otherwise pass for an effect."
-                )
+        layout, added = complete_strata(obs, layout, self.settings, compared)
+        self.change_settings(strata=[*self.settings.strata, *added])
         return without_empty_replicates(layout)
 
     def use(self, layout: Layout) -> None:
@@ -209,7 +216,7 @@ class Scorer(ABC):
         """Make a decoy of each control guide or well that `columns` name; without any, of a row."""
         layout = self.layout
         if not layout.is_control.any() or self.follows_paper:
-            self.decoy_of = np.full(len(layout.rows), -1)
+            self.decoy_of, self.decoy_names = np.full(len(layout.rows), -1), []
             return
         labels = np.zeros(len(layout.rows), int)
         controls = layout.with_rows(layout.rows[layout.is_control])
@@ -221,7 +228,7 @@ class Scorer(ABC):
             ids = as_labels(self.screen.obs.index[controls.rows.index].to_series())
             labels[layout.is_control], names = ids.codes, list(ids.categories)
         self.decoy_of, self.decoy_names = match_decoys(
-            layout, labels, names, by_plate=by_plate, least_rows=least_rows
+            layout, labels, names, labels, by_plate, least_rows
         )
 
     def decoy_columns(self, *roles: str) -> list[str]:
@@ -290,7 +297,7 @@ class Scorer(ABC):
             families=self.declared_blocks() if self.settings.blocks else families,
             places=places.fillna({"claims": 0, "confirmed": 0}).astype({"claims": int}),
             strata=layout.strata,
-            assay=self.assay,
+            assay=self._with_facts(self.assay),
             settings=self.settings,
             level=self.control_level(),
             decoys=Decoys(evidence, self._decoy_labels()),
@@ -304,6 +311,13 @@ class Scorer(ABC):
             truth=truth[names].to_numpy().T[:, self.genes] if truth is not None and known else None,
             **layers,
         )
+
+    def _with_facts(self, assay: Assay) -> Assay:
+        """Account for the input, and record what the run filled in."""
+        if self.design_type is None:
+            return assay
+        facts = design_facts(self.design)
+        return replace(assay, split_by=self.design.split_by, facts=facts | assay.facts)
 
     def _decoy_labels(self) -> pd.DataFrame:
         decoys, first_rows = np.unique(self.decoy_of, return_index=True)

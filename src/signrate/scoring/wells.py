@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from signrate.design.layout import Layout, with_controls
-from signrate.design.replicates import deal_wells
-from signrate.design.units import limited_by_controls
+from signrate.design.layout import Layout
+from signrate.design.wells import WellDesign
 from signrate.scoring import guards
 from signrate.scoring.confirmations import claims_of_others, tally_rows
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
@@ -18,11 +17,6 @@ from signrate.store.scores import Assay
 
 _VALUES_PER_TILE = 1 << 23
 _FEATURES_IN_KEY = 32
-_DEALT = (
-    "There is no column of replicates, so each treatment's wells were dealt into sets that confirm "
-    "one another, each with its own controls. That shows that a hit does not rest on one well; not "
-    "that a new experiment would repeat it."
-)
 
 
 class Contrast(NamedTuple):
@@ -39,45 +33,28 @@ class Contrast(NamedTuple):
 class WellScorer(Scorer):
     """Holds a screen's wells in memory, as `values` with a row for each of the layout's."""
 
+    design_type = WellDesign
     values: np.ndarray
 
     @abstractmethod
     def contrast(self, wells: np.ndarray, groups: np.ndarray, count: int) -> Contrast:
         """Compare each group of these `wells` with the other controls of their strata."""
 
-    def arrange_wells(self) -> Layout:
-        self.require("perturbation", "control")
-        self.refuse("reference", "samples", "guide")
-        return with_controls(self.arrange())
-
     def settle(self, layout: Layout, values: np.ndarray) -> None:
-        """Fix the design, dealing out the wells if there are no replicates."""
-        index = layout.rows.index
-        layout = with_controls(layout)
-        self.dealt = len(layout.replicates) == 1
-        if self.dealt:
-            keys = _shuffling_keys(values)[index.get_indexer(layout.rows.index)]
-            layout = with_controls(layout.split(deal_wells(layout, keys), "well set", "set"))
-        self.use(layout)
-        self.values = values[index.get_indexer(self.layout.rows.index)]
-        guards.refuse_copied_rows(
-            self.values, self.layout, self.screen.obs.index[self.layout.rows.index]
-        )
-        wells = np.arange(len(self.layout.rows))
-        self.blocks = limited_by_controls(
-            self.layout, self.validating, self.declared_blocks(), wells
-        )
-        self.choose_decoys(self.decoy_columns("well"), by_plate=True)
+        """Keep the wells of `layout`, which are the usable ones less any that failed."""
+        self.design = self.design.measured(layout, _shuffling_keys(values))
+        self.values = values[layout.rows.index.get_indexer(self.layout.rows.index)]
+        guards.check_wells(self.design, self.values)
+
+    @property
+    def dealt(self) -> bool:
+        return self.design.split_by is not None
 
     def well_assay(self, **fields: Any) -> Assay:
         return Assay(
             **self.test_without_model(),
             row="well",
             replicate="well set" if self.dealt else "replicate",
-            assumptions=["Treated wells differ from their controls only by the treatment."],
-            caveat=_DEALT if self.dealt else None,
-            advice=self.advice_on_undeclared("replicate") if self.dealt else None,
-            sharing_advice="",
             **fields,
         )
 
@@ -127,5 +104,11 @@ def _shuffling_keys(values: np.ndarray) -> np.ndarray:
 
     An order by depth, say, would make the sets' differences look more alike than they are.
     """
-    ranks = pd.DataFrame(values[:, :: 1 + values.shape[1] // _FEATURES_IN_KEY]).rank()
-    return pd.util.hash_pandas_object(ranks, index=False).to_numpy()
+    low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        skew = np.nan_to_num(
+            np.abs((np.nanmean(values, axis=0, dtype=float) - low) / (high - low) - 0.5), nan=1
+        )
+    chosen = skew <= np.sort(skew)[:_FEATURES_IN_KEY].max()
+    ranks = pd.DataFrame(values[:, chosen]).rank().to_numpy()
+    return pd.util.hash_array(ranks.ravel()).reshape(ranks.shape).sum(axis=1)

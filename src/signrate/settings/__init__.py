@@ -168,6 +168,8 @@ class DesignSettings(Model):
     """The replicates that check them."""
     keep: dict[str, Labels] = {}
     """Row filters, from a column to the labels that stay."""
+    drop: dict[str, Labels] = {}
+    """Row filters, from a column to the labels that go."""
     genes: GeneSettings = Field(default_factory=GeneSettings)
     strata: Columns = []
     """Rows are compared only with controls that share these columns."""
@@ -261,6 +263,10 @@ class Settings(WorkflowSettings, ConclusionSettings, DesignSettings, InputSettin
             *several(self.guide),
             *self.strata,
             *self.keep,
+            *self.drop,
+            *self.covariates,
+            *self.interaction,
+            *several(self.trend),
             *self.blocks,
             *(name for name in units if name != "cell"),
             *(name for name in several(self.normalize) if name != "total"),
