@@ -25,7 +25,8 @@ def merge_units(
 
     Columns that differ within a unit, such as its lanes, go, and so do strata made from them.
     """
-    obs = screen.obs.iloc[layout.rows.index]
+    rows = layout.rows.index.to_numpy()
+    obs = screen.obs.iloc[rows]
     labels, names = unit_labels(screen.obs, layout, settings.unit, "unit")
     units, pooled = _units(obs, layout, settings, labels)
     first = np.unique(units, return_index=True)[1]
@@ -33,7 +34,7 @@ def merge_units(
         return screen, layout
 
     def merged(matrix: Matrix) -> Matrix:
-        values = matrix.dense(layout.rows.index.to_numpy(), np.arange(matrix.shape[1]))
+        values = matrix.dense(rows, np.arange(matrix.shape[1]))
         add = adder(units, np.arange(len(units)), (len(first), len(units))).astype(float)
         if how == "sum":
             return MemoryMatrix(add @ values, screen.name)
