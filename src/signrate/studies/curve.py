@@ -10,8 +10,10 @@ from signrate.settings import STRONG, ConclusionSettings
 from signrate.stats.band import simultaneous_band
 from signrate.stats.curve import Curve, ratio, rsr_curve, rsr_curve_from_votes
 from signrate.stats.entropy import sign_entropy
+from signrate.stats.intervals import Interval
 from signrate.stats.thresholds import default_thresholds
 from signrate.store.scores import Scores
+from signrate.studies.agreement import agreement_interval
 
 
 class HasScores(Protocol):
@@ -48,6 +50,10 @@ def curve_table(scores: Scores, settings: ConclusionSettings) -> pd.DataFrame:
     table = curve.to_frame(settings.confidence_level, method)
     band = simultaneous_band(curve, settings.confidence_level, method=method)
     table["simultaneous_low"], table["simultaneous_high"] = band
+    interval = Interval(table["rsp_low"], table["rsp_high"])
+    if scores.settings.validation != "paper":
+        interval = agreement_interval(scores, curve.thresholds, settings.confidence_level)
+    table["agreement_low"], table["agreement_high"] = interval
 
     def agreement_with(signs: np.ndarray, ties: float) -> np.ndarray:
         other = rsr_curve(scores.train, signs, thresholds=curve.thresholds, ties=ties)
