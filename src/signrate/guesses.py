@@ -34,6 +34,7 @@ _WORDS = {
     "plate": ("plate|batch|lane|gem|gemgroup|channel|file",),
     "well": ("well|position",),
     "unit": ("well", "sample|orig ident"),
+    "gene name": (r"symbol|hugo|hgnc|id|name|entrez\w*|ensembl|ncbi|uniprot|^gene$",),
     "role": ("^(role|label|class|category|type|kind)$",),
     # Repeated measurements of one sample.
     "technical": (r"tech\w*|injection|inj|site|field|fov|image|aliquot|lane|flow ?cell",),

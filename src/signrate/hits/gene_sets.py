@@ -1,0 +1,122 @@
+"""Which gene sets does each perturbation move?
+
+A set's score is the sum of its genes' scores, in every replicate and every decoy. It goes through
+the hit caller as a gene's does, so genes that vary together cannot make a set stand out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from signrate.hits.caller import call_hits
+from signrate.hits.evidence import Evidence, evidence_of
+from signrate.io.gmt import LEAST_GENES, GeneSets
+from signrate.stats.curve import ratio
+from signrate.store.hits import Hits, Layer, p_values
+from signrate.store.scores import Scores
+
+_MOST_ROWS, _ALWAYS_LISTED = 100_000, 0.2  # Beyond so many rows, only those up to this q-value.
+_MOST_LEADING, _LEADING_SCORE = 10, 1.96
+_VALUES_PER_STEP = 1 << 22
+_LARGEST = 1e6
+
+
+@dataclass(frozen=True)
+class _Members:
+    """What is known of single genes: matrices with a column for each of `names`."""
+
+    names: np.ndarray
+    statistic: Layer
+    effects: Sequence[Layer]
+    error: Layer | None
+
+
+def with_gene_sets(scores: Scores, sets: GeneSets, threads: int | None = None) -> Scores:
+    """Add the table `gene_sets` to tested scores."""
+    if scores.hits is None:
+        warning = "No gene set was tested, since this analysis gives no q-values."
+        return replace(scores, warnings=[*scores.warnings, warning])
+    layers = scores.evidence if scores.stored_effects is None else scores.stored_effects
+    effects = [layers[number] for number in scores.used]
+    weights = sets.members * sets.members.sum(axis=0) ** -0.5
+    hits = call_hits(_summed(evidence_of(scores), weights), threads)
+    members = _Members(scores.genes.index.to_numpy(), scores.hits.statistic, effects, scores.error)
+    table = _tabulate(hits, scores.names, sets, members)
+    facts = {"gene_sets": len(sets.names), "gene_sets_listed": sets.listed}
+    notes = list(scores.notes)
+    if small := sets.listed - len(sets.names):
+        notes.append(
+            f"{small:,} of {sets.listed:,} gene sets have under {LEAST_GENES} measured genes, and "
+            "are left out."
+        )
+    return replace(
+        scores,
+        assay=replace(scores.assay, facts=scores.assay.facts | facts),
+        notes=notes,
+        tables=scores.tables | {"gene_sets": table},
+    )
+
+
+def _summed(evidence: Evidence, weights: sparse.csc_array) -> Evidence:
+    def summed(layer: Layer) -> np.ndarray:
+        step, parts = max(_VALUES_PER_STEP // layer.shape[1], 1), []
+        for start in range(0, max(len(layer), 1), step):
+            values = layer[start : start + step].clip(-_LARGEST, _LARGEST)
+            known = ~np.isnan(values)
+            parts.append(ratio(np.where(known, values, 0) @ weights, (known @ weights**2) ** 0.5))
+        return np.concatenate(parts, dtype=np.float32)
+
+    return Evidence([*map(summed, evidence.units)], np.array([*map(summed, evidence.decoys)]))
+
+
+def _tabulate(hits: Hits, names: list[str], sets: GeneSets, members: _Members) -> pd.DataFrame:
+    """List the tested pairs of a perturbation and a set, the most convincing first."""
+    rows, columns = np.nonzero(~np.isnan(hits.statistic))
+    statistic, q_value = hits.statistic[rows, columns], hits.q_value[rows, columns]
+    order = np.lexsort([-np.abs(statistic), q_value])
+    order = order[: max(_MOST_ROWS, np.count_nonzero(q_value <= _ALWAYS_LISTED))]
+    rows, columns, statistic = rows[order], columns[order], statistic[order]
+
+    effect, leading = np.zeros(len(rows), np.float32), np.full(len(rows), "", object)
+    for row, own in pd.Series(rows).groupby(rows).indices.items():
+        chosen = sets.members[:, columns[own]].T
+        effect[own] = _mean_effect(members, row, chosen)
+        leading[own] = _leading(members, row, chosen, np.sign(statistic[own]))
+    return pd.DataFrame(
+        {
+            "perturbation": pd.Categorical(names)[rows],
+            "gene_set": pd.Categorical.from_codes(columns, sets.names),
+            "sign": np.sign(np.where(statistic == 0, effect, statistic)).astype(np.int8),
+            "effect": effect,
+            "q_value": q_value[order],
+            "p_value": p_values(statistic),
+            "genes": np.diff(sets.members.indptr)[columns],
+            "leading_genes": pd.array(leading, "str"),
+        }
+    )
+
+
+def _mean_effect(members: _Members, row: int, chosen: sparse.csr_array) -> np.ndarray:
+    """Average the effects of each set's genes, weighing them as the sum of their scores does."""
+    effects = np.array([layer[row] for layer in members.effects])
+    known = np.isfinite(effects)
+    weights = known.astype(float)
+    if members.error is not None:
+        weights = ratio(weights, members.error[row], 0.0)
+    totals = (weights * np.where(known, effects, 0)).sum(axis=0)
+    return ratio(chosen @ totals, chosen @ weights.sum(axis=0), 0.0)
+
+
+def _leading(members: _Members, row: int, chosen: sparse.csr_array, signs: np.ndarray) -> list[str]:
+    """Name the genes of each set that move its way most clearly."""
+    sets = np.repeat(np.arange(len(signs)), np.diff(chosen.indptr))
+    support = members.statistic[row][chosen.indices] * signs[sets]
+    clear = support >= _LEADING_SCORE
+    sets, genes = sets[clear], chosen.indices[clear]
+    names = members.names[genes[np.lexsort([-support[clear], sets])]].tolist()
+    bounds = np.searchsorted(sets, np.arange(len(signs) + 1)).tolist()
+    return [", ".join(names[start:stop][:_MOST_LEADING]) for start, stop in pairwise(bounds)]
