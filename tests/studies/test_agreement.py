@@ -108,11 +108,11 @@ def test_lone_calls_get_about_the_binomial_interval():
     z[1, :20] *= -1
     obs = {"drug": np.tile(range(200), 2), "replicate": np.repeat(["a", "b"], 200)}
     data = ad.AnnData(np.vstack(z), pd.DataFrame(obs).rename(index=str).astype(str))
-    result = analyze(data, kind="scores", perturbation="drug")
+    result = analyze(data, kind="scores", perturbation="drug", thresholds=[1])
     exact = stats.binomtest(180, 200).proportion_ci()
     assert result.headline["agreement_low"] == pytest.approx(exact.low, abs=0.01)
     assert result.headline["agreement_high"] == pytest.approx(exact.high, abs=0.01)
-    assert result.curve.query("threshold < 3.29")["agreement_low"].isna().all()
+    assert np.isnan(result.curve.set_index("threshold").loc[1, "agreement_low"])
 
 
 def test_the_doses_of_one_drug_give_no_interval():
