@@ -96,9 +96,10 @@ def test_one_lane_s_table_leaves_the_other_lanes_unlabelled(join):
 def test_numbered_cells_are_not_joined_by_row_numbers(join, n_labelled):
     table = pd.DataFrame({"cell": range(40), "drug": [f"d{n % 3}" for n in range(40)]})
     saved = table.tail(n_labelled).sort_values("drug").reset_index(drop=True)
-    assert drugs(join(saved, range(40)))[-n_labelled:] == table["drug"].tolist()[-n_labelled:]
-    with pytest.raises(InputError, match="columns '', 'order' all fit"):
-        join(saved.rename(columns={"cell": "order"}), range(40))
+    with pytest.raises(InputError, match="columns '', 'cell' all fit.*id: cell"):
+        join(saved, range(40))
+    found = drugs(join(saved, range(40), "cell"))
+    assert found[-n_labelled:] == table["drug"].tolist()[-n_labelled:]
     assert drugs(join(table[["drug"]][::-1], range(40))) == table["drug"].tolist()
 
 
@@ -128,13 +129,15 @@ def test_wells_are_joined_by_plate_and_well(join, named):
     assert drugs(screen) == list("abcd")
     assert screen.obs["replicate"].tolist() == list("1122")
     assert "File" not in screen.obs
-    assert not screen.notes
+    assert "left out: 'Image', 'File'" in screen.notes[0]
+    assert len(screen.notes) == 1 + (named is None)
 
 
 def test_one_plate_map_serves_every_plate(join):
     table = pd.DataFrame({"well": ["A02", "A01", "A03", "A04"], "drug": list("bacd")})
     screen = join(table, range(4), obs=WELLS, kind="profiles")
-    assert (drugs(screen), screen.notes) == (list("abab"), [])
+    assert drugs(screen) == list("abab")
+    assert "joined as if by `id: {Metadata_Well: well}`" in screen.notes[0]
 
 
 def test_one_plate_finds_its_wells_in_a_table_of_all_plates(join):
@@ -154,7 +157,7 @@ def test_one_table_for_several_replicates(join):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("cell,drug\nAA,a\nCC,b\nAA,c\n", {}, "different labels in 'drug': 'AA' is in rows 2, 4"),
+        ("cell,drug\nAA,a\nCC,b\nAA,c\n", {}, "'AA' is listed twice, in rows 2 and 4.*'drug'"),
         ("cell,drug\nAA-2,a\n", {}, "only 0 ids match.*'AA-2'.*'AA-1'"),
         ("cell,drug\nAA,a\n", {"ids": ["AA-1", "AA-2"]}, "only 0 ids match"),
         ("cell,drug\nAA,a\n", {"id": "cells"}, "Did you mean 'cell'"),
@@ -179,7 +182,7 @@ def test_the_wells_of_a_real_image_screen_are_labelled_unaided(mirror):
     images = folder / "BBBC021_v1_image.csv.gz"
     screen = opened(data, kind="profiles", labels=images, perturbation="Image_Metadata_Compound")
     obs = screen.obs
-    assert not screen.notes
+    assert "Image_Metadata_Well: Image_Metadata_Well_DAPI}" in screen.notes[-1]
     keys = [f"{name}_DAPI" for name in wells]
     expected = pd.read_csv(images).groupby(keys).first().loc[pd.MultiIndex.from_frame(wells)]
     assert obs["Image_Metadata_Compound"].tolist() == expected["Image_Metadata_Compound"].tolist()

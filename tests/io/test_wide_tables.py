@@ -37,7 +37,7 @@ def check_counts(screen):
     np.testing.assert_array_equal(values_of(screen), COUNTS.T)
     assert screen.var.index.tolist() == COUNTS.index.tolist()
     assert screen.obs["drug"].tolist() == ["c", "c", "x", "y"]
-    assert screen.notes == []
+    assert all("column" in note for note in screen.notes)  # They only say what was taken.
 
 
 def feature_counts(paths):
@@ -94,7 +94,7 @@ def test_annotations_and_repeated_genes(read):
     assert values_of(screen).loc["s"].to_dict() == {"A": 1, "A (3)": 3, "A (2)": 5}
     assert screen.obs.index.tolist() == ["s", "t"]
     assert screen.var["symbol"].tolist() == ["a", "b", "c"]
-    assert "came up again" in screen.notes[0]
+    assert "came up again" in screen.notes[1]
 
 
 def test_genes_and_samples_may_be_numbers(read):
@@ -186,7 +186,7 @@ def test_profiles_with_a_sheet_may_lie_either_way(read, table):
         ("hart2017/reads_hap1.txt", None, "guides", "target", (71090, 4)),
         (
             "ljosa2013/ljosa_jbiomolscreen_2013_per_well_mean.csv.gz",
-            *("BBBC021_v1_image.csv.gz", "profiles", "Compound", (632, 516)),
+            *("BBBC021_v1_image.csv.gz", "profiles", "Compound", (632, 510)),
         ),
     ],
 )
@@ -194,6 +194,7 @@ def test_real_tables(read, mirror, path, labels, kind, perturbation, shape):
     path = mirror / path
     screen = read(path, kind, labels=labels and path.with_name(labels), perturbation=perturbation)
     raw = pd.read_csv(path, sep="," if ".csv" in path.name else "\t").select_dtypes("number")
+    raw = raw.drop(columns=raw.filter(regex="_Parent_|_Object_Number").columns)
     expected = raw[: shape[1]].T if kind == "bulk" else raw
     assert screen.matrix.shape == shape
     np.testing.assert_allclose(values_of(screen), expected, rtol=1e-9)

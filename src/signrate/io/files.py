@@ -1,5 +1,7 @@
 """Turn an analysis's input settings into a list of files, without importing any reader."""
 
+import gzip
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -24,6 +26,12 @@ _MATRIX_PLACES = (
     "sample_filtered_feature_bc_matrix",
     "filtered_gene_bc_matrices",
 )
+# What STAR, salmon, RSEM and kallisto call one sample's counts, with genes before transcripts.
+_SAMPLE_FILES = (
+    *("ReadsPerGene.out.tab", "quant.genes.sf", "quant.sf"),
+    *(".genes.results", ".isoforms.results", "abundance.tsv"),
+)
+_TEXT_FILE = re.compile(r"\.(txt|tsv|tab|out|counts?|htseq|featurecounts)(\.gz)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -118,6 +126,8 @@ def list_inputs(data: Any, settings: InputSettings) -> list[InputFile]:
         for name, items in (data.items() if named else [(None, data)])
         for item in (items if isinstance(items, list | tuple) and items else [items])
     ]
+    if settings.kind == "bulk":
+        files = [one for file in files for one in _one_for_each_sample(file)]
     if not files:
         raise InputError("`path` names no file.")
     seen = set()
@@ -125,7 +135,7 @@ def list_inputs(data: Any, settings: InputSettings) -> list[InputFile]:
         scores = tuple(file.columns.get(key) for key in SCORE_KEYS)
         origin = file.path.resolve() if file.path else id(file.data)
         # Hashed samples share a matrix, and each has its own table of labels.
-        identity = (origin, str(file.sheet).casefold(), scores, repr(file.labels))
+        identity = (origin, str(file.sheet).casefold(), file.modality, scores, repr(file.labels))
         if identity in seen:
             raise InputError(
                 f"{file.name} is listed twice, and data always agrees with itself. If it holds "
@@ -133,6 +143,50 @@ def list_inputs(data: Any, settings: InputSettings) -> list[InputFile]:
             )
         seen.add(identity)
     return files
+
+
+def sample_files(folder: Path) -> list[Path]:
+    """List the files of one sample each in a folder and its subfolders, or none if it has none.
+
+    featureCounts and HTSeq have no fixed names, so their files are those that list the same genes.
+    """
+    found = [*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*"), *folder.glob("[!.]*/*/[!.]*")]
+    found = sorted(path for path in found if path.is_file())
+    for ending in _SAMPLE_FILES:
+        if named := [path for path in found if path.name.removesuffix(".gz").endswith(ending)]:
+            return named
+    by_gene: dict[bytes, list[Path]] = {}
+    for path in found:
+        if _TEXT_FILE.search(path.name) and (gene := _counted_gene(path)):
+            by_gene.setdefault(gene, []).append(path)
+    groups = [paths for paths in by_gene.values() if len(paths) > 1]
+    if len(groups) > 1:
+        raise InputError(
+            f"{folder}: files such as {listing(paths[0] for paths in groups)} count different "
+            "things. List the right files in `path`."
+        )
+    return groups[0] if groups else []
+
+
+def _counted_gene(path: Path) -> bytes | None:
+    """Return the gene in a file's third line, if that line has the count of a single sample."""
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            *_, cells = (file.readline(1 << 20).rstrip().split(b"\t") for _ in range(3))
+    except (OSError, EOFError) as error:
+        raise InputError(f"{path}: the file cannot be read: {error}") from None
+    is_number = [bool(re.fullmatch(rb"\d+(\.\d+)?", cell)) for cell in cells[1:]]
+    is_one_count = is_number[-1:] == [True] and not any(is_number[:-1])
+    # featureCounts puts a gene's strand and length before its count.
+    has_strand = len(cells) >= 7 and cells[4][:1] in (b"+", b"-", b".") and sum(is_number[4:]) == 2
+    return cells[0] if is_one_count or has_strand else None
+
+
+def _one_for_each_sample(file: InputFile) -> list[InputFile]:
+    if file.path is None or not file.path.is_dir() or any(file.path.glob("*.mtx*")):
+        return [file]
+    paths = sample_files(file.path)
+    return [replace(file, name=str(path), suffix="", path=path) for path in paths] or [file]
 
 
 def tenx_files(path: Path, genome: str | None = None) -> list[Path]:
@@ -148,7 +202,7 @@ def tenx_files(path: Path, genome: str | None = None) -> list[Path]:
                 )
             return tenx_files(path / (genome or genomes[0]))
         if not matrices:
-            raise InputError(f"{path}: this is not a 10x folder, as it has no matrix.mtx(.gz).")
+            raise InputError(_why_not_tenx(path))
         if len({matrix.name.removesuffix(".gz") for matrix in matrices}) > 1:
             choices = listing(matrix.name for matrix in matrices)
             raise InputError(f"{path}: give the path of one of the matrices {choices}.")
@@ -165,6 +219,21 @@ def tenx_files(path: Path, genome: str | None = None) -> list[Path]:
             raise InputError(f"{path}: there is no {wanted[0]}(.gz) beside it.")
         found.append(options[0])
     return found
+
+
+def _why_not_tenx(folder: Path) -> str:
+    samples = [*folder.glob("per_sample_outs/*/"), *folder.glob("outs/per_sample_outs/*/")]
+    if samples:
+        return (
+            f"{folder} is from `cellranger multi`, which keeps each sample's cells in "
+            f"per_sample_outs. Give one or more of {listing(sorted(samples))} as `path`."
+        )
+    if sample_files(folder):
+        return f"{folder} holds a file of counts for each sample. Set `kind: bulk`."
+    return (
+        f"{folder}: this is not a 10x folder, as it has no matrix.mtx(.gz), and it has no files of "
+        "counts from STAR, salmon, kallisto, RSEM, featureCounts or HTSeq."
+    )
 
 
 def _label_columns(settings: Settings) -> list[str]:

@@ -1,9 +1,13 @@
 """The registry of formats."""
 
+from pathlib import Path
+
 from signrate.errors import InputError, listing
 from signrate.io import gct, guide_table, h5ad, long_table, sample_table, tenx
-from signrate.io.files import InputFile
+from signrate.io.files import InputFile, sample_files
+from signrate.io.programs import program_of, with_header
 from signrate.io.screen import Format
+from signrate.io.tables import read_table
 
 FORMATS: tuple[Format, ...] = (
     h5ad.FORMAT,
@@ -32,6 +36,17 @@ _OTHERS = {
     ".tgz": "an archive. Unpack it first.",
 }
 _HDF5 = (".h5ad", ".h5mu", ".h5", ".hdf5", ".gctx")
+
+
+def announced_kind(path: Path) -> str | None:
+    """Give the kind of a folder or table that a known program wrote, such as STAR or DIA-NN."""
+    if path.is_dir():
+        return "bulk" if sample_files(path) else None
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _OTHERS or any(suffix in known.suffixes for known in FORMATS):
+        return None
+    program = program_of(with_header(read_table(path), InputFile(str(path), suffix, path)))
+    return program.kind if program else None
 
 
 def format_of(file: InputFile, kind: str) -> Format:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from signrate.errors import InputError, listing
+from signrate.guesses import is_unassigned
 from signrate.io.features import TARGETS, is_gene
 from signrate.io.files import InputFile
 from signrate.io.screen import Screen
@@ -19,13 +20,15 @@ from signrate.labels import PLACEHOLDERS, as_labels, text_of
 from signrate.settings import Settings
 
 CALLS = "feature_call"
-_BETWEEN_GUIDES = "|"
+_BETWEEN_GUIDES = re.compile(r"\s*[|;,]\s*")
 _PREFIX = re.compile(r"^sg(RNA)?[-_.]?(?=[A-Za-z])")
 _NUMBERING = re.compile(r"(?<=.)([-_.: ]+(sgRNA|gRNA|guide|sg|g)?[-_]?|sg|g)\d+$")
 
 
 def with_guides(screen: Screen, file: InputFile, settings: Settings) -> Screen:
     """Add the columns of guides and targets if they are lacking, and unlabel multiplets."""
+    if settings.moi == "high":
+        return screen
     if settings.guide or settings.perturbation or CALLS in screen.obs:
         return _with_guides(screen, file, settings)
     # Nothing has been asked for, as when a config is drafted, so a column of guides is only a hint.
@@ -47,25 +50,44 @@ def _with_guides(screen: Screen, file: InputFile, settings: Settings) -> Screen:
     if not is_declared and (has_targets or target != "target"):
         return screen
     guides = as_labels(column(obs, found[0]))
-    combined = [name for name in guides.categories if _BETWEEN_GUIDES in name]
+    combined = [name for name in guides.categories if _BETWEEN_GUIDES.search(name)]
     if has_targets and _are_constructs(guides.categories, combined):
         combined = []
     multiple = np.asarray(guides.isin(combined))
     if multiple.sum() > guides.notna().sum() / 2:
         raise InputError(
             f"In {screen.name}, {multiple.sum():,} of the {guides.notna().sum():,} cells with a "
-            f"guide have several, such as {listing(combined[:1])}. Screens at high MOI are not "
-            "supported: each cell must have one perturbation."
+            f"guide have several, such as {listing(combined[:1])}. If the screen was at high MOI, "
+            "set `moi: high`."
         )
-    guides = _without(guides, multiple)
+    unassigned = _are_unassigned(guides, settings)
+    left_out = {"several guides": multiple, "no single guide was called": unassigned}
+    guides = _without(guides, multiple | unassigned)
     obs[column(obs, guide).name if guide in found else guide] = guides
-    if multiple.any() and find_column(obs, target) is not None:
-        obs[column(obs, target).name] = _without(as_labels(column(obs, target)), multiple)
+    if find_column(obs, target) is not None:
+        given = as_labels(column(obs, target))
+        # Controls may have no guide, as untransduced cells do.
+        controls = given.isin([name for name in given.categories if _is_control(name, settings)])
+        unassigned &= ~controls
+        if (multiple | unassigned).any():
+            obs[column(obs, target).name] = _without(given, multiple | unassigned)
     if not (has_targets or target == guide or _is_misspelt(target, obs)):
         targets = _targets(guides.categories.difference(PLACEHOLDERS), screen, file, settings)
-        obs[target] = as_labels(pd.Series(np.asarray(guides, object)).map(targets))
-    skipped = [("cells", "several guides", int(multiple.sum()))] if multiple.any() else []
+        labels = as_labels(pd.Series(guides).map(targets).astype(object))
+        left_out["the guide has no target"] = _are_unassigned(labels, settings)
+        obs[target] = _without(labels, left_out["the guide has no target"])
+    skipped = [("cells", why, int(rows.sum())) for why, rows in left_out.items() if rows.any()]
     return replace(screen, obs=obs, skipped=[*screen.skipped, *skipped])
+
+
+def _is_control(name: str, settings: Settings) -> bool:
+    return any(fnmatchcase(name, text_of(control)) for control in settings.control)
+
+
+def _are_unassigned(labels: pd.Categorical, settings: Settings) -> np.ndarray:
+    """Mark the cells called 'Doublet', 'Ignore' or the like, unless those are the controls."""
+    names = filter(is_unassigned, labels.categories)
+    return np.asarray(labels.isin([name for name in names if not _is_control(name, settings)]))
 
 
 def _without(labels: pd.Categorical, rows: np.ndarray) -> pd.Categorical:
@@ -80,8 +102,8 @@ def _is_misspelt(name: str, obs: pd.DataFrame) -> bool:
 
 def _are_constructs(names: pd.Index, combined: list[str]) -> bool:
     """A library with two guides in each construct has them in the same pairs throughout."""
-    uses = Counter(part for name in names for part in name.split(_BETWEEN_GUIDES))
-    fixed = [name for name in combined if all(uses[p] == 1 for p in name.split(_BETWEEN_GUIDES))]
+    uses = Counter(part for name in names for part in _BETWEEN_GUIDES.split(name))
+    fixed = [name for name in combined if all(uses[p] == 1 for p in _BETWEEN_GUIDES.split(name))]
     return len(fixed) >= 0.9 * len(names)
 
 
@@ -104,13 +126,9 @@ def _targets(
             f"{listing(unexplained or guides, 3)}. Set `feature_reference` to a table with the "
             f"columns id and {TARGETS}, or `perturbation` to a column of targets or of guides."
         )
-
-    def is_control(name: str) -> bool:
-        return any(fnmatchcase(name, text_of(control)) for control in settings.control)
-
     # Controls may be asked for by their guides' names, which then stay as labels.
     return {
-        name: name if is_control(name) and not is_control(target) else target
+        name: name if _is_control(name, settings) and not _is_control(target, settings) else target
         for name, target in targets.items()
     }
 

@@ -1,10 +1,9 @@
 """Join a table of labels to cells, wells, samples or genes: by id, and never by position."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +11,16 @@ import pandas as pd
 from scipy import sparse
 
 from signrate.errors import InputError, listing
+from signrate.guesses import columns_named, is_named, without_metadata
 from signrate.io.files import InputFile, LabelFile, replicate_column
 from signrate.io.guide_calls import CALLS
-from signrate.io.ids import LEAST_OVERLAP, Ids, SeveralSamples, match
+from signrate.io.ids import LEAST_OVERLAP, Ids, match
 from signrate.io.screen import Screen
 from signrate.io.tables import UNNAMED, column, find_column, label_table
 from signrate.labels import as_labels, likeness, text_of, unique_ids, without_unused
 from signrate.settings import Settings
 
-_UNNAMED = (*UNNAMED, "index")
-_ID_WORDS = {"id", "cell", "barcode", "well", "sample", "name", "names"}
-_FILLER_WORDS = {"image", "metadata"}
-_MOST_KEYS = 3
+_PLACES = ("culture plate", "well")
 
 
 class _Column:
@@ -46,8 +43,12 @@ class _Column:
             self._matches[other] = match(self.ids, other.ids)
         return self._matches[other]
 
+    def rows_in(self, other: "_Column") -> np.ndarray:
+        """Return the other column's code for each of this one's rows, or -1."""
+        return np.append(self.codes_in(other), -1)[self.labels.codes]
+
     def overlap(self, other: "_Column") -> int:
-        return int((self.codes_in(other) >= 0).sum())
+        return np.count_nonzero(self.codes_in(other) >= 0)
 
     @cached_property
     def labels(self) -> pd.Categorical:
@@ -62,10 +63,6 @@ class _Column:
         return Ids(self.labels.categories)
 
     @cached_property
-    def words(self) -> set[str]:
-        return set(re.findall(r"[^\W_]+", likeness(self.name))) - _FILLER_WORDS
-
-    @cached_property
     def holds_numbers(self) -> bool:
         return bool(pd.to_numeric(self.labels.categories[:100], errors="coerce").notna().all())
 
@@ -78,16 +75,24 @@ class _Groups:
     """A table's rows, grouped by their keys. Rows that lack a key are in no group."""
 
     def __init__(self, columns: list[_Column]) -> None:
-        self.columns, keys = columns, _combined(columns)
-        has_keys = np.min([one.labels.codes for one in columns], axis=0) >= 0
-        self.rows = np.flatnonzero(has_keys)
-        self.firsts = np.flatnonzero(has_keys & ~keys.duplicated())
-        self.keys = keys[self.firsts]
-        self.has_repeats = len(self.firsts) < len(self.rows)
-        numbers = self.keys.get_indexer(keys[self.rows])
+        self.columns = columns
+        combined = self._combined([one.labels.codes for one in columns])
+        rows = np.flatnonzero(combined >= 0)
+        keys, numbers = np.unique(combined[rows], return_inverse=True)
+        self._keys, self.has_repeats = pd.Index(keys), len(keys) < len(rows)
         # Row i marks the members of the i-th group.
-        shape = (len(self.firsts), len(keys))
-        self.members = sparse.csr_array((np.ones(len(numbers), bool), (numbers, self.rows)), shape)
+        shape = (len(keys), len(combined))
+        self.members = sparse.csr_array((np.ones(len(rows), bool), (numbers, rows)), shape)
+        self.firsts = self.members.indices[self.members.indptr[:-1]]
+
+    def numbers(self, codes: list[np.ndarray]) -> np.ndarray:
+        """Return the group that has each combination of the key columns' codes, or -1."""
+        return self._keys.get_indexer(self._combined(codes))
+
+    def _combined(self, codes: list[np.ndarray]) -> np.ndarray:
+        sizes = [len(one.labels.categories) + 1 for one in self.columns]
+        combined = np.ravel_multi_index(codes, sizes, mode="clip")
+        return np.where(np.min(codes, axis=0) >= 0, combined, -1)
 
 
 @dataclass(frozen=True)
@@ -142,6 +147,12 @@ class Labeller:
                 f"{owners[shared[0]]} and {file.name}. Give each file its own `labels`, or add "
                 f"a column {replicate_column(self._settings)!r} with the names used in `path`."
             )
+        if len(screen.obs) == 1 and joined.by_id and len(shared) and not file.replicate:
+            raise InputError(
+                f"{file.labels.path}: row {shared[0]} fits both {owners[shared[0]]} and "
+                f"{file.name}. Give each file a row of its own; if they are lanes of one sample, "
+                "name the column of samples in `unit`."
+            )
         owners[joined.used] = file.name
         # Cell Ranger lists only the cells in which it found a guide.
         notes = screen.notes + ([] if CALLS in table.table else joined.notes)
@@ -195,36 +206,41 @@ class LabelTable:
         """Add the table's columns to `obs`, in place of any that have the same names."""
         index = _Column.of_index(obs.index)
         try:
-            keys = self._named_keys(obs, index, source) or self._find_keys(obs, index, source)
-            # The data's keys, as the table's codes for them.
-            codes = [np.r_[own.codes_in(theirs), -1][own.labels.codes] for own, theirs in keys]
-        except SeveralSamples as error:
-            raise InputError(
-                f"{self.file.path}: {source} has the barcodes of several samples, such as {error}, "
-                "as an unfiltered matrix does. Give the filtered matrix, or a table with the rows "
-                "of this sample alone."
-            ) from None
+            keys = self._named_keys(obs, index) or self._find_keys(obs, index)
+            codes = [own.rows_in(theirs) for own, theirs in keys]
+        except InputError as error:
+            cause = str(error).removeprefix(f"{self.file.path}: ")
+            raise InputError(f"{self.file.path}, as labels of {source}: {cause}") from None
         by_id = keys[0][0] is index
         if by_id:
             unique_ids(source, obs.index, "the ids to label")
         groups = self._grouped(keys)
-        numbers = groups.keys.get_indexer(pd.MultiIndex.from_arrays(codes))
-        found = pd.unique(numbers[numbers >= 0])
-        n_own = len(obs) if by_id else np.sum(~_combined([own for own, _ in keys]).duplicated())
+        numbers = groups.numbers(codes)
+        found = np.unique(numbers[numbers >= 0])
+        n_own = len(obs) if by_id else _distinct_rows(keys)
         if len(found) < max(1, LEAST_OVERLAP * min(n_own, len(groups.firsts))):
             own, theirs = keys[0]
             raise InputError(
                 f"{self.file.path}: only {len(found):,} ids match those of {source}. Column "
                 f"{theirs.name!r} has {listing(theirs.ids.exact, 2)}; the data has "
-                f"{listing(own.ids.exact, 2)}. If other columns hold the ids, name them in `id`."
+                f"{listing(own.ids.exact, 2)}. If other columns hold the ids, name them, as in "
+                "`labels: {path: ..., id: {the data's column: the table's column}}`."
             )
         rows = np.where(numbers >= 0, groups.firsts[numbers], -1)
         among_found, used = groups.members[found].nonzero()
-        added = self._labels_at(rows, groups, used, groups.firsts[found[among_found]])
+        unlabelled = np.flatnonzero(rows < 0)
+        # An id in two rows while another is in none is a slip, whichever columns are used.
+        is_strict = by_id and len(unlabelled) > 0 and not index.ids.are_barcodes
+        columns, notes = self._constant_columns(
+            groups, used, groups.firsts[found[among_found]], is_strict
+        )
+        added = {name: without_unused(one.take(rows, allow_fill=True)) for name, one in columns}
         labels = pd.concat(
             [obs.drop(columns=list(added), errors="ignore"), pd.DataFrame(added, obs.index)], axis=1
         )
-        notes, unlabelled = [], np.flatnonzero(rows < 0)
+        if not by_id and not self.file.id:
+            pairs = ", ".join(f"{own.name}: {theirs.name}" for own, theirs in keys)
+            notes.append(f"{self.file.path} was joined as if by `id: {{{pairs}}}`.")
         if len(unlabelled):
             notes.append(
                 f"{len(unlabelled):,} of the {len(rows):,} ids in {source} are not in "
@@ -246,65 +262,51 @@ class LabelTable:
             f"not in the data, such as {_spelled(columns, unused[:2])}."
         ]
 
-    def _named_keys(self, obs: pd.DataFrame, index: _Column, source: str) -> list[_Key]:
+    def _named_keys(self, obs: pd.DataFrame, index: _Column) -> list[_Key]:
         """Follow `id`, if it is set."""
         named = self.file.id
         if isinstance(named, dict):
-            obs = obs.copy(deep=False)
-            obs.attrs = {"file": source}
             return [(_Column(column(obs, own)), self._named(str(named[own]))) for own in named]
         columns = [self._named(name) for name in self.file.id_columns]
-        if not columns:
-            return []
         if len(columns) == 1 and not index.holds_numbers and index.overlap(columns[0]):
             return [(index, columns[0])]
-        keys = _paired_columns(obs, columns)
+        keys = _shared_columns(obs, columns)
         if len(columns) > 1 and len(keys) < len(columns):
             raise InputError(
-                f"{self.file.path}: not all of {listing(named)} fit a column of {source}. Write "
-                "`id` as a mapping, from the data's columns to the table's."
+                f"not all of {listing(named)} are columns of the data. Write `id` as a mapping, "
+                "from the data's columns to the table's."
             )
-        return keys or [(index, columns[0])]
+        return keys or _other_ids(obs, columns) or [(index, one) for one in columns]
 
-    def _find_keys(self, obs: pd.DataFrame, index: _Column, source: str) -> list[_Key]:
-        """Prefer the data's own ids, unless they only number its rows."""
-        enough = min(len(obs), len(self.table)) / 2
-        exact = (theirs.ids.exact.get_indexer(index.ids.exact) for theirs in self._columns)
-        counts = [] if index.ids.are_barcodes else [int((found >= 0).sum()) for found in exact]
-        if max(counts, default=0) < enough:
-            counts = [index.overlap(theirs) for theirs in self._columns]
-        best = self._columns[int(np.argmax(counts))]
-        if index.holds_numbers or max(counts) < max(1, LEAST_OVERLAP * enough):
-            keys = _identifying(_paired_columns(obs, self._columns))
-            has_ids = self._could_be_ids(best, max(counts), enough)
-            if keys and (
-                _tells_rows_apart(keys) or not has_ids or not self._grouped(keys).has_repeats
-            ):
-                return keys
-        rivals = [
-            theirs
-            for theirs, count in zip(self._columns, counts, strict=True)
-            if theirs is best or self._could_be_ids(theirs, count, max(counts) / 2)
-        ]
-        keys = [(index, self._choose_ids(rivals, source) if index.holds_numbers else best)]
-        if self._grouped(keys).has_repeats:  # As when one plate meets a table of all plates.
-            others = [theirs for theirs in self._columns if theirs is not keys[0][1]]
-            keys += [key for key in _paired_columns(obs, others) if key[0].words == key[1].words]
-        return keys
+    def _find_keys(self, obs: pd.DataFrame, index: _Column) -> list[_Key]:
+        """Take the column that has the data's own ids, or else the columns that both sides have."""
+        size = min(len(obs), len(self.table))
+        # A column with few labels, such as the replicate, cannot hold the ids.
+        candidates = [one for one in self._columns if len(one.ids.exact) >= size / 2]
+        best = max(candidates or self._columns, key=index.overlap)
+        has_ids = index.overlap(best) >= max(1, LEAST_OVERLAP * size / 2)
+        if has_ids and not index.holds_numbers:
+            keys = [(index, best)]
+            if self._grouped(keys).has_repeats:  # As when one plate meets a table of all plates.
+                keys += _places(_shared_columns(obs, [c for c in self._columns if c is not best]))
+            return keys
+        shared = _shared_columns(obs, self._columns)
+        # Plates and wells come first, since a column such as the drug may be there to be corrected.
+        if keys := _places(shared) or _other_ids(obs, candidates) or ([] if has_ids else shared):
+            return keys
+        return [(index, self._numbered_ids(index, candidates) if has_ids else best)]
 
-    def _could_be_ids(self, theirs: _Column, overlap: int, enough: float) -> bool:
-        return overlap >= max(enough, 1) and len(theirs.ids.exact) >= 0.95 * len(self.table)
-
-    def _choose_ids(self, rivals: list[_Column], source: str) -> _Column:
+    def _numbered_ids(self, index: _Column, candidates: list[_Column]) -> _Column:
         """Ids that are numbers also fit the row numbers that R and pandas write."""
-        if all(np.array_equal(one.labels.tolist(), rivals[0].labels.tolist()) for one in rivals):
+        most = max(map(index.overlap, candidates or self._columns))
+        rivals = [one for one in candidates or self._columns if index.overlap(one) >= most / 2]
+        rivals = [one for one in rivals if len(one.ids.exact) >= 0.95 * len(self.table)] or rivals
+        if all(one.labels.tolist() == rivals[0].labels.tolist() for one in rivals):
             return rivals[0]
-        named = [one for one in rivals if one.words & _ID_WORDS]
-        if len(named) == 1 and all(one.name in _UNNAMED for one in rivals if one not in named):
-            return named[0]
+        names = [one.name for one in rivals if one.name not in UNNAMED] + [""]
         raise InputError(
-            f"{self.file.path}: the columns {listing(one.name for one in rivals)} all fit the ids "
-            f"of {source}. Name the right one, as in `labels: {{path: ..., id: cell}}`."
+            f"the columns {listing(one.name for one in rivals)} all fit the data's ids. Name the "
+            f"right one, as in `labels: {{path: {self.file.path}, id: {names[0]}}}`."
         )
 
     def _grouped(self, keys: list[_Key]) -> _Groups:
@@ -313,10 +315,10 @@ class LabelTable:
             self._groups[names] = _Groups([theirs for _, theirs in keys])
         return self._groups[names]
 
-    def _labels_at(
-        self, rows: np.ndarray, groups: _Groups, used: np.ndarray, firsts: np.ndarray
-    ) -> dict[str, pd.Categorical]:
-        """Take the columns at `rows`. One that varies within an id is left out, unless wanted.
+    def _constant_columns(
+        self, groups: _Groups, used: np.ndarray, firsts: np.ndarray, is_strict: bool
+    ) -> tuple[list[tuple[str, pd.Categorical]], list[str]]:
+        """Return the columns that have one label for each id, and a note on the others.
 
         `used` is every row that has a matched id, and `firsts` the first row with the same id.
         """
@@ -324,68 +326,70 @@ class LabelTable:
         wanted = {name: self._named(name) for name in present}
         # Barcodes would only repeat the index, and take longer than all other labels.
         taken = [*wanted.values(), *(one for one in groups.columns if one.ids.are_barcodes)]
-        others = {one.name: one for one in self._columns if one not in taken}
-        added = {}
+        others = {one.name: one for one in self._columns if one.name and one not in taken}
+        repeated = used != firsts
+        used, firsts = used[repeated], firsts[repeated]
+        constant, varying = [], []
         for name, one in (others | wanted).items():
-            codes = one.labels.codes
-            differing = np.flatnonzero(codes[used] != codes[firsts])[:1]
-            if len(differing) and name in wanted:
-                example = _spelled(groups.columns, used[differing])
+            differing = np.flatnonzero(one.labels.codes[used] != one.labels.codes[firsts])[:1]
+            if not len(differing):
+                constant.append((name, one.ordered if name in wanted else one.labels))
+            elif name in wanted or (is_strict and is_named(name, "perturbation")):
                 clash = self.table.index[np.r_[firsts[differing], used[differing]]]
                 raise InputError(
-                    f"{self.file.path}: ids are repeated with different labels in {name!r}: "
-                    f"{example} is in rows {clash[0]}, {clash[1]}. Keep "
-                    "one row for each id. If the table covers several files, give it a column of "
-                    "replicates with the names used in `path`, or name more key columns in `id`."
+                    f"{self.file.path}: {_spelled(groups.columns, used[differing])} is listed "
+                    f"twice, in rows {clash[0]} and {clash[1]}, with different labels in {name!r}. "
+                    "Keep one row for each id. If the table covers several files, give it a column "
+                    "of replicates with the names used in `path`, or name more key columns in `id`."
                 )
-            if name and not len(differing):
-                labels = one.ordered if name in wanted else one.labels
-                added[name] = without_unused(labels.take(rows, allow_fill=True))
-        return added
+            else:
+                varying.append(name)
+        if not varying:
+            return constant, []
+        return constant, [
+            f"{self.file.path} lists some ids more than once. The columns that differ between "
+            f"such rows are left out: {listing(varying)}."
+        ]
 
 
-def _combined(columns: list[_Column]) -> pd.MultiIndex:
-    return pd.MultiIndex.from_arrays([one.labels.codes for one in columns])
+def _shared_columns(obs: pd.DataFrame, columns: list[_Column]) -> list[_Key]:
+    """Pair the columns that have one name, and then each side's only plate and only well."""
+    theirs = {likeness(without_metadata(one.name)): one for one in columns if one.name}
+    own = {likeness(without_metadata(str(name))): name for name in obs}
+    pairs = {own[name]: theirs[name] for name in own if name in theirs}
+    by_name = {one.name: one for one in columns if one not in pairs.values()}
+    for role in _PLACES:
+        ours, others = columns_named(obs, role), columns_named(by_name, role)
+        if len(ours) == len(others) == 1:
+            pairs.setdefault(ours[0], by_name[others[0]])
+    return [(_Column(obs[name]), one) for name, one in pairs.items()]
 
 
-def _paired_columns(obs: pd.DataFrame, columns: list[_Column]) -> list[_Key]:
-    """Pair the data's columns with the table's, by their labels and, for numbers, their names."""
-    keys = []
-    for _, values in obs.items():
-        own, merits = _Column(values), {}
-        for theirs in columns:
-            alike = bool(own.words and theirs.words) and (
-                own.words <= theirs.words or theirs.words <= own.words
-            )
-            if alike or not (values.dtype.kind in "biuf" or own.holds_numbers):
-                fewer = min(len(own.ids.exact), len(theirs.ids.exact))
-                overlap = own.overlap(theirs)
-                # Another plate's table must fail to match, and not be joined by well alone.
-                is_plate = own.words == theirs.words == {"plate"}
-                if is_plate or overlap >= max(fewer / 2, 1 if alike else 2):
-                    merits[theirs] = (overlap, own.words == theirs.words, alike)
-        if merits:
-            keys.append((own, max(merits, key=merits.__getitem__)))
-    return keys
+def _other_ids(obs: pd.DataFrame, columns: list[_Column]) -> list[_Key]:
+    """Find a column that names each row of the data, as a column of the table does."""
+    keys = (
+        (own, theirs)
+        for own in (_Column(values) for _, values in obs.items() if columns and values.is_unique)
+        for theirs in columns
+        # Numbers fit by chance, so they need the same name too.
+        if likeness(own.name) == likeness(theirs.name) or not own.holds_numbers
+        if own.overlap(theirs) >= min(len(obs), len(theirs.ids.exact)) / 2
+    )
+    return list(islice(keys, 1))
 
 
-def _tells_rows_apart(keys: Sequence[_Key]) -> bool:
-    return _combined([own for own, _ in keys]).is_unique
+def _places(keys: list[_Key]) -> list[_Key]:
+    """Keep the keys that say where a well lies."""
+    return [
+        (own, theirs)
+        for own, theirs in keys
+        if is_named(own.name, *_PLACES)
+        or likeness(without_metadata(own.name)) in ("row", "col", "column")
+    ]
 
 
-def _identifying(keys: list[_Key]) -> list[_Key]:
-    """Choose the fewest keys that tell the data's rows apart, or else all.
-
-    Plates and wells come first, since a column such as the drug may be there to be corrected.
-    """
-    places = [key for key in keys if key[0].words & {"plate", "well", "row", "column", "col"}]
-    if places and _tells_rows_apart(places):
-        return places
-    for size in range(1, _MOST_KEYS + 1):
-        for chosen in combinations(keys[:12], size):
-            if _tells_rows_apart(chosen):
-                return list(chosen)
-    return places or keys
+def _distinct_rows(keys: Sequence[_Key]) -> int:
+    return len(pd.MultiIndex.from_arrays([own.labels.codes for own, _ in keys]).unique())
 
 
 def _spelled(columns: list[_Column], rows: np.ndarray) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from signrate.errors import InputError, listing
+from signrate.guesses import is_design_column
 from signrate.io.files import SCORE_KEYS, InputFile, replicate_column
 from signrate.io.matrix import MemoryMatrix
 from signrate.io.screen import Format, Screen
@@ -18,7 +19,6 @@ from signrate.io.tables import (
     column,
     find_column,
     gene_notes,
-    is_design_column,
     is_row_numbers,
     number_columns,
     numbers,

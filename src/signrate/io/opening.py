@@ -34,6 +34,7 @@ from signrate.io.matrix import MemoryMatrix
 from signrate.io.screen import Format, Screen
 from signrate.io.stacking import CellRecord, Stack
 from signrate.io.tables import column, find_column, numbers
+from signrate.io.wide_tables import fitting_names
 from signrate.labels import as_labels
 from signrate.progress import progress
 from signrate.settings import Settings
@@ -128,7 +129,14 @@ def _read_files(data: Any, settings: Settings, threads: int | None) -> Iterator[
         if 0 in screen.matrix.shape:
             n_rows, n_genes = screen.matrix.shape
             raise InputError(f"{file.name} is empty: it has {n_rows} rows and {n_genes} genes.")
-        screen, labelled = labeller.label(screen, file)
+        if settings.measurements and file_format.suffixes:  # Tables choose their own columns.
+            ids = list(screen.var.index)
+            screen = screen.with_genes(fitting_names(ids, settings.measurements, file.name))
+        if settings.kind == "guides":  # Its samples, which a sheet describes, are the columns.
+            samples, labelled = labeller.label(replace(screen, obs=screen.var), file)
+            screen = replace(screen, var=samples.obs, notes=samples.notes)
+        else:
+            screen, labelled = labeller.label(screen, file)
         if are_cells:
             screen = with_guides(screen, file, settings)
         screen = with_only_genes(replace(screen, obs=_named_columns(screen, file, settings)))
@@ -176,8 +184,8 @@ def _named_columns(screen: Screen, file: InputFile, settings: Settings) -> pd.Da
     for name, own in file.stored_columns(settings).items():
         if find_column(obs, own) is None:
             is_optional = name not in settings.label_columns() and name not in file.columns
-            # A table of guide counts has these columns under their roles already.
-            if is_optional or name == "file" or (name in ("guide", "target") and name in obs):
+            # A column of a guide screen may describe its guides or its samples.
+            if is_optional or name == "file" or settings.kind == "guides":
                 continue
             raise InputError(
                 f"{obs.attrs['file']}: there is no column {own!r}. {nearest(own, obs)} Columns "

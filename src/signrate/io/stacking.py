@@ -72,6 +72,7 @@ class Stack:
             effects=self._stacked(effects, len(obs)) if len(effects) == len(screens) else None,
             score_name=first.score_name if len(score_names) == 1 else "score",
             simulated=any(screen.simulated for screen in screens),
+            log_intensities=all(screen.log_intensities for screen in screens),
             notes=list(dict.fromkeys(notes)),
             measured=self._measured(),
             truth=None,

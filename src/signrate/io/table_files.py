@@ -4,10 +4,9 @@ import csv
 import io
 import re
 import zipfile
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -28,10 +27,9 @@ _MANY_COLUMNS, _FEW_ROWS = 1000, 500
 _HEAD_ROWS = 200
 _HEAD_CHARACTERS = 1 << 16
 _FEWEST_HEAD_LINES = 20
-_SEPARATORS = "\t;,| "  # Earlier ones win ties: a comma or a space is often part of a cell.
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?")
-# The same cells are compared again for each separator that is tried.
-_likeness = lru_cache(maxsize=4096)(likeness)
+# Quoted text and decimal commas, whose marks separate nothing.
+_INSIDE_CELLS = re.compile(r'"[^"]*"|(?<=[;\t])[+-]?\d+,\d+')
 
 Rows = Sequence[Sequence[str]]
 
@@ -125,8 +123,7 @@ def read_workbook(
         return pd.DataFrame()
     rows = sheets[best[0]]
     start, header = _header(path, rows[:_HEAD_ROWS], wanted, has_header)
-    cells = _columns(path, dict(enumerate(rows[start:], start + 1)), len(header), start)
-    return _tidy(cells, header, start)
+    return _tidy(_columns(path, rows[start:], len(header), start), header, start)
 
 
 def read_text(path: Path, wanted: Sequence[str], has_header: bool) -> pd.DataFrame:
@@ -135,17 +132,17 @@ def read_text(path: Path, wanted: Sequence[str], has_header: bool) -> pd.DataFra
         text = _head_of(file)
     if not text.strip():
         return pd.DataFrame()
-    separator = _find_separator(text, wanted)
+    separator = find_separator(text)
     head = list(islice(split_rows(text, separator), _HEAD_ROWS))
     start, header = _header(path, head, wanted, has_header)
     # A quoted cell above the data may take up several lines.
     above = split_rows(text, separator)
     list(islice(above, start))
-    cells = _parse(path, separator, len(header), start, above.line_num)
+    cells, skipped = _parse(path, separator, len(header), start, above.line_num)
     if separator != " " and f'{separator} "' in text:
         # Arrow keeps the quotes of a cell that starts with a space.
         cells = [pc.replace_substring_regex(each, r'^ +"(.*)" *$', r"\1") for each in cells]
-    return _tidy(cells, header, start)
+    return _tidy(cells, header, start, skipped)
 
 
 def _header(
@@ -190,29 +187,14 @@ def split_rows(text: str, separator: str) -> Any:
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
 
 
-def _find_separator(text: str, wanted: Sequence[str]) -> str:
-    """Choose the separator that shows the wanted names and gives the most regular table."""
-
-    def merit(separator: str) -> tuple[int, bool, bool, bool, int]:
-        try:
-            rows = list(islice(split_rows(text, separator), _HEAD_ROWS))
-        except csv.Error:
-            return (-1, False, False, False, 0)
-        header, *body = rows[_find_header(rows, wanted) :]
-        width = _usual_width(body or [header])
-        if width < 2:
-            return (_names_shown(header, wanted), False, False, False, 0)
-        regular = sum(len(row) == width for row in body)
-        return (
-            _names_shown(header, wanted),
-            True,
-            separator != " ",
-            not _has_number(header),
-            regular,
-        )
-
-    # A tab stands for no separator, in a table of one column.
-    return max((mark for mark in _SEPARATORS if mark in text or mark == "\t"), key=merit)
+def find_separator(text: str) -> str:
+    """Take the mark that most lines have. A space counts only where the others are rare."""
+    lines = [line for line in _INSIDE_CELLS.sub("_", text).splitlines() if line.strip()]
+    having = {mark: sum(mark in line.strip(" ") for line in lines) for mark in "\t;,| "}
+    best = max("\t;,|", key=having.__getitem__)
+    if having[" "] > max(2 * having[best], len(lines) / 2):
+        return " "
+    return best if having[best] > 1 or len(lines) < 3 else "\t"  # A table of one column has none.
 
 
 def _find_header(rows: Rows, wanted: Sequence[str]) -> int:
@@ -246,20 +228,27 @@ def _names_shown(row: Sequence[str], wanted: Sequence[str]) -> int:
     """Count the wanted names that a row shows."""
     if not wanted:
         return 0
-    words = {_likeness(cell) for cell in set(row) if not _NUMBER.fullmatch(cell)}
-    return len(words & {_likeness(name) for name in wanted} - {""})
+    words = {likeness(cell) for cell in set(row) if not _NUMBER.fullmatch(cell)}
+    return len(words & {likeness(name) for name in wanted} - {""})
 
 
 def _has_number(row: Sequence[str]) -> bool:
     return any(_NUMBER.fullmatch(cell.strip()) for cell in row)
 
 
-def _parse(path: Path, separator: str, width: int, start: int, skip: int) -> list[pa.ChunkedArray]:
-    """Parse the rows below the header, which is row `start` and ends on line `skip`."""
-    uneven: dict[int, str] = {}
+def _parse(
+    path: Path, separator: str, width: int, start: int, skip: int
+) -> tuple[list[pa.ChunkedArray], list[int]]:
+    """Parse the rows below the header, which is row `start` and ends on line `skip`.
+
+    Also return the places of the headings and footnotes among them, which are left out.
+    """
+    notes: list[int] = []
+    uneven: list[int] = []
 
     def set_aside(row: Any) -> str:
-        uneven[row.number - skip + start] = row.text
+        is_note = row.actual_columns == 1 and '"' not in row.text
+        (notes if is_note else uneven).append(row.number - skip - 1)
         return "skip"
 
     names = [str(n) for n in range(width)]
@@ -284,46 +273,24 @@ def _parse(path: Path, separator: str, width: int, start: int, skip: int) -> lis
                 strings_can_be_null=True,
             ),
         ).columns
-    if len(cells[-1]) and {"\r", "\n"} & set(cells[-1][-1].as_py() or ""):
-        # Arrow lets a quotation mark that is never closed swallow the rest of the file.
-        with open_text(path) as text:
-            _last_row(
-                path, start + len(cells[-1]) + len(uneven), islice(text, skip, None), separator
-            )
-    if not uneven:
-        return cells
-    rows = {number: _last_row(path, number, [text], separator) for number, text in uneven.items()}
-    places = np.array(list(rows)) - start - 1
-    extra = _columns(path, rows, width, start)
-    return [_inserted(even, odd, places) for even, odd in zip(cells, extra, strict=True)]
-
-
-def _last_row(path: Path, number: int, lines: Iterable[str], separator: str) -> list[str]:
-    """Split lines strictly, and return the cells of their last row, which has this number."""
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        return deque(rows, maxlen=1)[0]
-    except csv.Error:
-        raise InputError(f"{path}: a quotation mark is unmatched in row {number}.") from None
-
-
-def _inserted(cells: pa.ChunkedArray, extra: pa.ChunkedArray, places: np.ndarray) -> Any:
-    """Put the extra cells at their places. Footnotes, at the end, need no copy of the rest."""
-    first = int(places[0])
-    rest = pa.chunked_array([*cells[first:].chunks, *extra.chunks], cells.type)
-    even = len(cells) - first
-    order = np.insert(
-        np.arange(even), places - first - np.arange(len(places)), np.arange(even, len(rest))
-    )
-    return pa.chunked_array([*cells[:first].chunks, *rest.take(order).chunks], cells.type)
+    # Arrow cannot pad short rows, and lets an unmatched quotation mark swallow all others.
+    if not uneven and not (len(cells[-1]) and {"\r", "\n"} & set(cells[-1][-1].as_py() or "")):
+        return cells, notes
+    with open_text(path) as text:
+        lines = islice(text, skip, None)
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            return _columns(path, rows, width, start), []
+        except csv.Error:
+            raise InputError(f"{path}: a quotation mark is unmatched.") from None
 
 
 def _columns(
-    path: Path, rows: Mapping[int, Sequence[str]], width: int, start: int
+    path: Path, rows: Iterable[Sequence[str]], width: int, start: int
 ) -> list[pa.ChunkedArray]:
-    """Gather numbered rows of any length; those that stop early are empty from there on."""
+    """Gather the rows below row `start`; those that stop early are empty from there on."""
     cells: list[str | None] = []
-    for number, row in rows.items():
+    for number, row in enumerate(rows, start + 1):
         if len(row) > width and extent(row) > width:
             raise InputError(
                 f"{path}: row {number} has {extent(row)} cells, but the header in row "
@@ -333,7 +300,9 @@ def _columns(
     return [pa.chunked_array([cells[n::width]], pa.large_string()) for n in range(width)]
 
 
-def _tidy(cells: list[pa.ChunkedArray], header: list[str], start: int) -> pd.DataFrame:
+def _tidy(
+    cells: list[pa.ChunkedArray], header: list[str], start: int, skipped: Sequence[int] = ()
+) -> pd.DataFrame:
     """Trim cells; drop empty rows, empty unnamed columns, and headers repeated further down."""
     if len(cells) > _MANY_COLUMNS and len(cells[0]) < _FEW_ROWS:
         # pandas is slow with thousands of Arrow columns, but not with one array of objects.
@@ -348,7 +317,8 @@ def _tidy(cells: list[pa.ChunkedArray], header: list[str], start: int) -> pd.Dat
     kept = [n for n, name in enumerate(header) if name or table[n].notna().any()]
     table = table.iloc[:, kept] if len(kept) < len(header) else table
     table.columns = [header[n] or ("" if n == kept[0] else f"column {n + 1}") for n in kept]
-    table.index += start + 1
+    numbers = pd.RangeIndex(start + 1, start + 1 + len(table) + len(skipped))
+    table.index = numbers.delete(skipped) if skipped else numbers
     return without_rows(table, unwanted)
 
 

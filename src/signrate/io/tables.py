@@ -1,6 +1,5 @@
 """Read tables as people save them, and take columns and numbers from them."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from signrate.errors import InputError, counted, listing, nearest
+from signrate.guesses import is_design_column, is_metadata, without_metadata  # noqa: F401
 from signrate.io import table_files
 from signrate.io.files import InputFile, LabelFile
 from signrate.labels import MAYBE_THOUSANDS, TOTAL, likeness
@@ -23,11 +23,6 @@ GENE_COLUMNS = ("gene", "genes", "gene id", "geneid", *SYMBOL_COLUMNS, "names", 
 # What pandas, R and readr call a first column that has no name.
 UNNAMED = ("", "Unnamed: 0", "X", "...1")
 
-_METADATA = re.compile(r"(image[_. ])?metadata[_. ]", re.IGNORECASE)
-_DESIGN_COLUMN = re.compile(
-    r"(plate|well|row|col(umn)?|site|field|batch|rep(licate)?|lane|sample|donor|image|table|object)"
-    r"[ .]?(id|number|no)?|(dose|conc(entration)?|time( ?point)?)([ .(]+([munµμ]?m|h|hr|d)\)?)?|id"
-)
 _DATE = r"\d{1,2}-(Mar|Sep|Dec|Oct)(-\d+)?|\d{4}-\d\d-\d\d.*"
 _MISSING = ["", "na", "nan", "-nan", "n/a", "#n/a", "<na>", "null", "none"]
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
@@ -92,7 +87,7 @@ def _without_totals(table: pd.DataFrame) -> pd.DataFrame:
     for place in range(len(table) - 1, max(len(table) - _FOOTER_ROWS, 1), -1):
         first, *others = table.iloc[place].dropna().astype(str).tolist() or [""]
         if others:
-            is_total = TOTAL.fullmatch(first) and _seem_numbers(pa.array(others)).all()
+            is_total = TOTAL.fullmatch(first) and seem_numbers(pd.Series(others)).all()
             return table.iloc[:place] if is_total else table
     return table
 
@@ -119,21 +114,6 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
     if place is None:
         raise InputError(f"{file_of(table)}there is no column {name!r}. {nearest(name, table)}")
     return table.iloc[:, place]
-
-
-def is_metadata(name: str) -> bool:
-    """Say whether a column is a label by the convention of pycytominer and CellProfiler."""
-    return bool(_METADATA.match(name))
-
-
-def without_metadata(name: str) -> str:
-    """Shorten 'Metadata_Plate' and 'Image_Metadata_Plate' to 'Plate'."""
-    return _METADATA.sub("", name, count=1) if is_metadata(name) else name
-
-
-def is_design_column(name: object) -> bool:
-    """Say whether a column's name shows that it labels rows, even if it holds numbers."""
-    return bool(_DESIGN_COLUMN.fullmatch(likeness(name)))
 
 
 def matching(names: pd.Index, pattern: str) -> np.ndarray:
@@ -204,6 +184,11 @@ def _mostly_numbers(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     missing = np.asarray(pc.is_in(pc.ascii_lower(text), pa.array(_MISSING)), bool)
     filled = np.sum(~missing.reshape(cells.shape), axis=0)
     return 2 * _seem_numbers(text).reshape(cells.shape).sum(axis=0) >= filled, filled == 0
+
+
+def seem_numbers(cells: pd.Series) -> np.ndarray:
+    """Say which cells are meant as numbers, even if `numbers` would refuse their spelling."""
+    return _seem_numbers(_text(cells).fill_null(""))
 
 
 def _seem_numbers(text: pa.Array) -> np.ndarray:

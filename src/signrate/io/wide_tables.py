@@ -1,27 +1,19 @@
-"""Tell the labels of a wide table from its numbers, for the readers of samples and of guides."""
+"""Tell the labels of a wide table from its measurements, for samples and for guides."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 
 import numpy as np
 import pandas as pd
 
-from signrate.errors import InputError, listing
+from signrate.errors import InputError, listing, nearest
+from signrate.guesses import is_annotation, is_bookkeeping, is_design_column, is_metadata
 from signrate.io.files import InputFile
-from signrate.io.tables import (
-    cell_error,
-    is_row_numbers,
-    number_columns,
-    numbers,
-)
+from signrate.io.tables import cell_error, is_row_numbers, number_columns, numbers, seem_numbers
 from signrate.labels import TOTAL, as_labels, distinct_names, likeness
 
-# Columns of numbers that describe a gene or a guide, and count nothing.
-_ANNOTATION = re.compile(
-    r"(gene|transcript|effective|exon)?[ .]?(length|start|end|id)|chr(om(osome)?)?( name)?|strand"
-    r"|(start|end) position|pos(ition)?|width|gc( content)?|entrez.*|ncbi.*|tax(on)?[ .]?id"
-)
+_SAMPLED_ROWS = 1000
 
 
 def without_row_numbers(table: pd.DataFrame) -> pd.DataFrame:
@@ -31,20 +23,73 @@ def without_row_numbers(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[:, 1:] if has_names and is_row_numbers(first) else table
 
 
-def _is_annotation(name: object) -> bool:
-    return bool(_ANNOTATION.fullmatch(likeness(name)))
+def fitting_names(names: Sequence[str], patterns: Sequence[str], source: str) -> np.ndarray:
+    """Mark the names that `measurements` lists, or that fit one of its patterns in any case."""
+    spellings = pd.Index([str(name).casefold() for name in names], dtype=object)
+    chosen = spellings.isin([pattern.casefold() for pattern in patterns])
+    known = set(spellings)
+    for pattern in (one for one in patterns if one.casefold() not in known):
+        fitting = np.array([fnmatchcase(name, pattern.casefold()) for name in spellings], bool)
+        if not fitting.any():
+            raise InputError(
+                f"`measurements` asks for {pattern!r}, which fits no column of {source}. "
+                + nearest(pattern, names)
+            )
+        chosen |= fitting
+    return chosen
+
+
+def is_label_name(name: str) -> bool:
+    """Say whether a column's name shows that it labels wells or samples, whatever it holds."""
+    return name == "" or is_metadata(name) or is_design_column(name) or is_bookkeeping(name)
+
+
+def choose_columns(
+    table: pd.DataFrame,
+    is_number: np.ndarray,
+    is_label: np.ndarray,
+    seems_label: np.ndarray,
+    patterns: Sequence[str],
+) -> np.ndarray:
+    """Mark the columns of numbers that `patterns` allow, and that are no labels.
+
+    The settings say which column `is_label`. One that only `seems_label`, by its name, is taken if
+    `measurements` spells that name out.
+    """
+    source = table.attrs["file"]
+    spelt_out = {pattern.casefold() for pattern in patterns}
+    is_listed = np.array([name.casefold() in spelt_out for name in table.columns], bool)
+    allowed = fitting_names(table.columns, patterns, source) if patterns else True
+    candidates = allowed & ~is_label & (is_listed | ~seems_label)
+    for place in np.flatnonzero(candidates & ~is_number):
+        _refuse_spoilt_numbers(table.iloc[:, place])
+    return candidates & (is_number | is_listed)
+
+
+def _refuse_spoilt_numbers(cells: pd.Series) -> None:
+    """A measurement that is mostly 'n.d.' must not pass for a label."""
+    distinct = cells.iloc[:: len(cells) // _SAMPLED_ROWS + 1].dropna().drop_duplicates()
+    is_number = seem_numbers(distinct)
+    if is_number.sum() > max((~is_number).sum(), 1) and not is_number.all():
+        error = cell_error(distinct, ~is_number, "has both numbers and text")
+        raise InputError(
+            f"{error} Leave such cells empty. If the column is no measurement, add "
+            f"`ignore: [{cells.name}]`."
+        )
 
 
 def count_columns(
-    table: pd.DataFrame, is_number: np.ndarray, labels: Sequence[object]
+    table: pd.DataFrame,
+    is_number: np.ndarray,
+    labels: Sequence[object],
+    patterns: Sequence[str] = (),
 ) -> np.ndarray:
     """Mark the columns of samples: those with numbers that are not labels, totals or lengths."""
     taken = {likeness(name) for name in labels}
-    is_sample = is_number & [
-        not (likeness(name) in taken or _is_annotation(name) or TOTAL.fullmatch(name))
-        and (pd.notna(cells.array[0]) or cells.notna().any())
-        for name, cells in table.items()
-    ]
+    is_label = np.array([likeness(name) in taken for name in table.columns], bool)
+    describes = np.array([is_annotation(n) or bool(TOTAL.fullmatch(n)) for n in table.columns])
+    is_sample = choose_columns(table, is_number, is_label, describes, patterns)
+    is_sample &= [pd.notna(cells.array[0]) or cells.notna().any() for _, cells in table.items()]
     source = table.attrs["file"]
     if not is_sample.any():
         raise InputError(f"{source} has no column of counts: {listing(table.columns)}.")
@@ -80,21 +125,36 @@ def label_columns(table: pd.DataFrame, index: pd.Index, sort: bool = True) -> pd
 
 
 def measurements(
-    table: pd.DataFrame, chosen: np.ndarray, file: InputFile, are_counts: bool
+    table: pd.DataFrame,
+    chosen: np.ndarray,
+    file: InputFile,
+    are_counts: bool,
+    allow_missing: bool = False,
 ) -> np.ndarray:
     """Return the chosen columns' numbers, with a row for each of those columns."""
     table = table.loc[:, chosen]
-    values = _numbers_by_column(table, allow_missing=not are_counts)
-    if not (are_counts and file.path and values.max() < 1000):
-        return values
-    # Where 1.234 means 1234, no count seems to reach 1000, and all others are whole.
-    fractional = values != np.floor(values)
+    values = _numbers_by_column(table, allow_missing=allow_missing or not are_counts)
+    if file.path and np.fmax.reduce(values, axis=None) < 1000:
+        _refuse_thousands_points(table, values, are_counts)
+    return values
+
+
+def _refuse_thousands_points(table: pd.DataFrame, values: np.ndarray, are_counts: bool) -> None:
+    """Where 1.234 means 1234, no value seems to reach 1000, and all others are whole."""
+    fractional = values > np.floor(values)
     places = np.flatnonzero(fractional.any(axis=1))
+    # Logarithms may have three decimals too, but are not mixed with large whole numbers.
+    is_mixed = are_counts or any(
+        np.any(values[place][~fractional[place]] > 100) for place in places
+    )
     texts = (table.iloc[fractional[place], place].astype(str) for place in places)
-    if len(places) and all(text.str.fullmatch(r"[1-9]\d{0,2}\.\d{3}").all() for text in texts):
+    if (
+        len(places)
+        and is_mixed
+        and all(text.str.fullmatch(r"[1-9]\d{0,2}\.\d{3}").all() for text in texts)
+    ):
         problem = "has points that may mark thousands; save it without them"
         raise cell_error(table.iloc[:, places[0]], fractional[places[0]], problem)
-    return values
 
 
 def _numbers_by_column(table: pd.DataFrame, allow_missing: bool) -> np.ndarray:
