@@ -1,6 +1,8 @@
 """Test a table against its negative controls, and write its tables, figure and report."""
 
-from job import snakemake, writing
+from pathlib import Path
+
+from job import announce, snakemake
 from signrate.export import paragraphs, write_table
 from signrate.present.figures import save_table_figures
 from signrate.present.table import write_table_report
@@ -11,16 +13,18 @@ name, files, settings = snakemake.wildcards.table, snakemake.params.files, snake
 options = {key: value for key, value in settings.items() if key not in ("path", "source")}
 simulated = not files
 
-with writing(f"Testing {name} against its controls", whole_folder=True) as output:
-    if simulated:
-        analysis = analyze_table(simulate_table(**snakemake.params.options), **options)
-    else:
-        analysis = analyze_table_file(files[0], **options)
-    write_table(analysis.hits, output.hits, simulated=simulated)
-    write_table(analysis.curves, output.curve, simulated=simulated)
-    figures = save_table_figures(analysis, output.folder, simulated=simulated)
-    write_table_report(
-        analysis, output.page, name=name, settings=settings, simulated=simulated, figures=figures
-    )
-    verdict = [*analysis.summary(), f"Report: {snakemake.output.page}"]
-    output.summary.write_text(paragraphs(name, verdict, simulated=simulated), encoding="utf-8")
+output = snakemake.output
+announce(f"Testing {name} against its controls")
+if simulated:
+    analysis = analyze_table(simulate_table(**snakemake.params.options), **options)
+else:
+    analysis = analyze_table_file(files[0], **options)
+write_table(analysis.hits, output.hits, simulated=simulated)
+write_table(analysis.curves, output.curve, simulated=simulated)
+figures = save_table_figures(analysis, Path(output.figure).parent, simulated=simulated)
+write_table_report(
+    analysis, Path(output.page), name=name, settings=settings, simulated=simulated, figures=figures
+)
+verdict = [*analysis.summary(), f"Report: {output.page}"]
+text = paragraphs(name, verdict, simulated=simulated)
+Path(output.summary_txt).write_text(text, encoding="utf-8")

@@ -1,10 +1,12 @@
 """Turn counts that came as text into one h5ad."""
 
-from job import snakemake, writing
+from pathlib import Path
+
+from job import announce, snakemake
 from signrate.io import convert
 from signrate.settings import Settings
 
 name = snakemake.wildcards.analysis
-with writing(f"Converting the counts of {name}") as output:
-    # Of the design, only the label columns matter here, and those are a parameter.
-    convert(Settings.read(snakemake.config["analyses"][name]), output.data)
+announce(f"Converting the counts of {name}")
+# Of the design, only the label columns matter here, and those are a parameter.
+convert(Settings.read(snakemake.config["analyses"][name]), Path(snakemake.output.data))

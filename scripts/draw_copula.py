@@ -1,12 +1,13 @@
 """Simulate and draw Figure 1."""
 
-from job import snakemake, writing
+from job import announce, snakemake
 from signrate.export import write_table
 from signrate_paper.figures import copula
 from signrate_paper.figures.saving import printed
 
-with writing("Drawing figure1") as output:
-    table = copula.tabulate(**snakemake.params.options)
-    write_table(table, output.table, simulated=True)
-    with printed(output.pdf, output.png, size=copula.SIZE, simulated=True) as canvas:
-        copula.draw(canvas, table)
+output = snakemake.output
+announce("Drawing figure1")
+table = copula.tabulate(**snakemake.params.options)
+write_table(table, output.table, simulated=True)
+with printed(output.pdf, output.png, size=copula.SIZE, simulated=True) as canvas:
+    copula.draw(canvas, table)

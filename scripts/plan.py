@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from job import snakemake, writing
+from job import announce, snakemake
 from scoring_job import open_scorer
 
-with writing(f"Checking {snakemake.wildcards.analysis}") as output:
-    np.savez(output.survey, **open_scorer().survey)
+announce(f"Checking {snakemake.wildcards.analysis}")
+np.savez(snakemake.output.survey, **open_scorer().survey)

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from job import snakemake, writing
+from job import announce, snakemake
 from signrate_paper.sources.prepare import prepare
 
-with writing(f"Preparing {snakemake.wildcards.source}") as output:
-    prepare(
-        snakemake.wildcards.source,
-        [Path(file) for file in snakemake.input.files],
-        output.data,
-        published=snakemake.params.published,
-        options=snakemake.params.options,
-    )
+announce(f"Preparing {snakemake.wildcards.source}")
+prepare(
+    snakemake.wildcards.source,
+    [Path(file) for file in snakemake.input.files],
+    Path(snakemake.output.data),
+    published=snakemake.params.published,
+    options=snakemake.params.options,
+)

@@ -1,13 +1,9 @@
-import errno
-import os
 
 import pytest
 from snakemake import cli
 
 from signrate.cli.command import command_line
 from signrate.cli.config_files import ROOT
-from signrate.cli.runs import plain_message
-from signrate.errors import InputError
 
 
 @pytest.fixture(autouse=True)
@@ -58,12 +54,3 @@ def test_a_misspelt_option_is_named(capsys):
     with pytest.raises(SystemExit):
         command_line(["--corse", "2"])
     assert "--corse" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EDQUOT])
-def test_a_full_disk_is_not_blamed_on_the_input(code):
-    error = InputError("screen.h5ad cannot be read")
-    error.__cause__ = OSError(code, os.strerror(code))
-    assert plain_message(error).startswith("The disk is full")
-    assert plain_message(InputError("no such column")) == "no such column"
-    assert plain_message(KeyError("a bug")) is None

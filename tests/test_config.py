@@ -62,6 +62,9 @@ def test_bundled_configs_are_valid_and_resolve_to_themselves(path):
         ({"path": [{"path": "a.csv", "constants": "x"}]}, "`constants` must be a mapping"),
         ({"path": "a.csv", "kind": "negative_control"}, "'negative_controls'"),
         (TABLE | {"cutoff": "small"}, "`cutoff`"),
+        (GOOD | {"control": "FILL IN: siNT or mock"}, "still open.*\n  `control`: siNT or mock"),
+        (GOOD | {"keep": {"day": ["FILL IN: 7 or 14"]}}, "`keep`: 7 or 14"),
+        (GOOD | {"gene_sets": "absent.gmt"}, "absent.gmt does not exist"),
         (None, "must be followed by its settings"),
     ],
 )

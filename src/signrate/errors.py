@@ -4,6 +4,9 @@ import difflib
 from collections.abc import Iterable
 from typing import Any
 
+# How `init` starts the value of a setting that the user has yet to choose.
+OPEN_CHOICE = "FILL IN"
+
 
 class InputError(ValueError):
     """A file or setting cannot be used. The message names the cause and needs no traceback."""

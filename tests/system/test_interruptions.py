@@ -51,12 +51,7 @@ def test_a_run_killed_at_every_stage_ends_with_the_same_results(
     tmp_path, own_config, own_run, tables
 ):
     before = state_of(own_config)
-    outputs = [
-        "provenance/scores.h5ad.unfinished",
-        "scores.h5ad",
-        "provenance/curve.tsv.unfinished/hits.tsv",
-        "report.html",
-    ]
+    outputs = ["scores.h5ad", "hits.tsv", "report.html"]
     for path in [FIRST_LOG, *(f"results/mine/{name}" for name in outputs)]:
         with frozen_at(tmp_path, own_config, path):
             if (tmp_path / path).is_file():  # A crash also loses what had not reached the disk.

@@ -8,19 +8,17 @@ from pathlib import Path
 import pytest
 
 from signrate import InputError
-from signrate.cli import runs
+from signrate.cli import locks
 
 RUN = """
-from pathlib import Path
-from signrate.cli.runs import LOCKS, Run
-run = Run(Path("results"), Path("logs"))
+from signrate.cli.locks import LOCKS, claim
 LOCKS.mkdir(parents=True, exist_ok=True)
 (LOCKS / "0.output.lock").write_text("results/a/scores.h5ad")
-run.start()
+claim({})
 print("started", flush=True)
 input()
 """
-LOCK = runs.LOCKS / "0.output.lock"
+LOCK = locks.LOCKS / "0.output.lock"
 
 
 @pytest.fixture
@@ -41,23 +39,23 @@ def kill(process):
 
 def test_a_run_keeps_its_locks_until_it_is_killed(first):
     with pytest.raises(InputError, match="cannot be locked"):
-        runs.refuse_if_locked()
+        locks.refuse_if_locked()
     assert LOCK.exists()
     kill(first)
-    runs.refuse_if_locked()
+    locks.refuse_if_locked()
     assert not LOCK.exists()
 
 
 def test_a_run_on_another_machine_keeps_its_locks_though_flock_cannot_see_it(first, monkeypatch):
     kill(first)
-    monkeypatch.setattr(runs.platform, "node", lambda: "login2")
-    runs.clear_dead_locks()
+    monkeypatch.setattr(locks.platform, "node", lambda: "login2")
+    locks.clear_dead_locks()
     assert LOCK.exists()
 
 
 def test_a_dead_runs_claim_does_not_reach_a_later_lock_of_the_same_name(first):
     kill(first)
     os.utime(LOCK, (0, 0))
-    (other := Path(runs.LOCKS, "1.output.lock")).touch()
-    runs.clear_dead_locks()
+    (other := Path(locks.LOCKS, "1.output.lock")).touch()
+    locks.clear_dead_locks()
     assert LOCK.exists() and other.exists()

@@ -7,6 +7,7 @@ import time
 
 import pandas as pd
 import pytest
+import yaml
 from workflow_runs import ROOT, planned, run, table
 
 import signrate as sr
@@ -16,7 +17,8 @@ AWKWARD = ["CD4+/CD25 T", "a b", "#1", "10", "2", "=1+1", "010", "$x_1^$", "<scr
 SETTINGS = {"perturbation": "perturbation", "control": "control", "strata": "plate", "unit": "cell"}
 MINE = {"path": "my screen.h5ad", **SETTINGS, "parts": 2, "entropy": True}
 TOMORROW = time.time() + 86_400
-CONCLUDING = {"curve", "plot_entropy"}
+BARE = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile", "--cores", "1"]
+CONCLUDING = {"curve_entropy"}
 EVERYTHING = {"plan", "score", "join_parts", *CONCLUDING}
 
 
@@ -45,10 +47,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def copy(folder, tmp_path):
-    """The finished run, copied without Snakemake's notes."""
-    shutil.copytree(folder / "results", tmp_path / "results")
-    shutil.copy(folder / MINE["path"], tmp_path)
-    return tmp_path
+    """The finished run, with its dates and Snakemake's records."""
+    return shutil.copytree(folder, tmp_path / "copy")
 
 
 def files(folder):
@@ -75,16 +75,10 @@ def test_labels_stay_text(folder):
     assert labels == {*AWKWARD, "'=1+1"} - {"=1+1"}
 
 
-def test_a_copied_run_and_a_copy_of_its_input_need_nothing_but_give_the_verdict(copy):
-    printed = run(copy, config=config(pools=3, delta=0.1))
-    assert "Nothing to be done" in printed and "results/mine/report.html" in printed
-    assert printed.count("Ignoring `pools`, `delta`") == 1
-
-
 @pytest.mark.parametrize(
     ("change", "jobs"), [({"thresholds": [1.96]}, CONCLUDING), ({"normalize": None}, EVERYTHING)]
 )
-def test_a_setting_reruns_only_what_depends_on_it_even_in_a_copy(copy, change, jobs):
+def test_a_setting_reruns_only_what_depends_on_it(copy, change, jobs):
     before = files(copy)
     assert planned(copy, config=config(**change)) == jobs
     assert files(copy) == before
@@ -96,29 +90,60 @@ def test_an_input_replaced_by_an_older_file_is_scored_again(copy):
     assert planned(copy, config=config()) == EVERYTHING
 
 
-def test_a_file_that_signrate_did_not_write_stops_the_run_untouched(tmp_path):
-    (hits := tmp_path / "results/example/hits.tsv").parent.mkdir(parents=True)
-    hits.write_text("mine")
-    printed = run(tmp_path, "--forceall", succeeds=False)
-    assert printed.startswith("signrate: ") and "results/example/hits.tsv" in printed
-    assert files(tmp_path) == {hits: b"mine"}
+def test_with_nothing_to_do_only_a_run_gives_the_verdict(copy):
+    printed = run(copy, config=config())
+    assert "Nothing to be done" in printed and "results/mine/report.html" in printed
+    assert "Report:" not in run(copy, "--d3dag", config=config())
 
 
-def test_a_failed_rerun_ends_with_one_message_and_leaves_no_old_verdict(copy):
+def test_results_that_snakemake_has_no_record_of_are_not_trusted(copy):
+    shutil.rmtree(copy / ".snakemake")
+    assert planned(copy, "results/mine/ranking.tsv", config=config()) >= {"join_parts", *CONCLUDING}
+
+
+def test_every_file_is_a_declared_output(copy):
+    listed = run(copy, "--summary", config=config())
+    declared = {copy / name for name in re.findall(r"^(results/\S+)\t", listed, re.MULTILINE)}
+    assert {path.parent if "all_pairs" in path.parts else path for path in files(copy)} == declared
+
+
+def test_a_failed_rerun_ends_with_one_message_and_changes_nothing(copy):
     (copy / "results/mine/notes.txt").write_text("mine")
-    printed = run(copy, config=config(control="contol"), succeeds=False)
+    (copy / "results/mine/hits.tsv").write_text("annotated")
+    before, typo = files(copy), config(control="contol", parts=1)
+    printed = run(copy, config=typo, succeeds=False)
     assert printed.count("Did you mean 'control'?") == 1
     assert "Did you mean 'control'?" in "".join(printed.splitlines()[-3:])
+    assert "from the earlier settings" in printed and "Report:" not in printed
     assert "Traceback" not in printed and "Error in rule" not in printed
-    assert [path.name for path in files(copy)] == ["notes.txt"]
+    assert files(copy) == before
+    assert "score" in planned(copy, config=typo)
+    assert not planned(copy, config=config())
+
+
+def test_a_rerun_keeps_only_what_the_user_wrote_and_drops_a_removed_study(copy):
+    results = copy / "results/mine"
+    for name in ("notes.txt", "guides.tsv", "hits.tsv", "all_pairs/sorted.tsv"):
+        (results / name).write_text("mine")
+    printed = run(copy, config=config(entropy=False))
+    (kept,) = results.glob("earlier/*")
+    assert str(kept.relative_to(copy)) in printed
+    assert {path.name for path in kept.iterdir()} == {"hits.tsv", "all_pairs"}
+    mine = {path for path, content in files(copy).items() if content == b"mine"}
+    assert mine == {
+        *(results / "notes.txt", results / "guides.tsv"),
+        *(kept / "hits.tsv", kept / "all_pairs/sorted.tsv"),
+    }
+    assert len(table(results / "hits.tsv")) and not (results / "entropy.png").exists()
 
 
 @pytest.mark.system
-def test_a_removed_step_takes_its_files_along(copy):
-    assert (copy / "results/mine/entropy.png").exists()
-    run(copy, config=config(entropy=False))
-    assert not (copy / "results/mine/entropy.png").exists()
-    assert not planned(copy, config=config(entropy=False))
+def test_bare_snakemake_loses_nothing_either(copy):
+    before = files(copy)
+    (copy / "my.yaml").write_text(yaml.safe_dump(config(control="contol", parts=1)))
+    done = subprocess.run([*BARE, "--configfile", "my.yaml"], cwd=copy, capture_output=True)
+    assert done.returncode and b"from the earlier settings" in done.stderr
+    assert files(copy) == before
 
 
 @pytest.mark.system
@@ -137,8 +162,7 @@ def test_bare_snakemake_checks_labels_as_typed_without_scoring(tmp_path):
             keep: {batch: [007, 010], 2024-01-05: NO}
         """
     )
-    bare = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile", "--cores", "1"]
-    bare += ["--configfile", "my.yaml"]
+    bare = [*BARE, "--configfile", "my.yaml"]
     done = subprocess.run([*bare, "--until", "plan"], cwd=tmp_path, capture_output=True, text=True)
     assert "mine, before scoring" in done.stderr
     assert not (tmp_path / "results/mine/scores.h5ad").exists()

@@ -20,7 +20,7 @@ rule write_stand_in:
     resources:
         **needs(2000),
     params:
-        code=fingerprint(),
+        code=scoring_code("signrate_paper"),
     script:
         "../../scripts/write_stand_in.py"
 
@@ -45,7 +45,6 @@ rule download:
 rule prepare:
     input:
         files=lambda wildcards: list(CONFIG.downloads(wildcards.source).values()),
-        provenance=provenance("prepare"),
     output:
         data="<resources>/prepared/{source}.{suffix,h5ad|parquet}",
     log:
@@ -58,14 +57,14 @@ rule prepare:
     params:
         options=lambda wildcards: CONFIG.source_options(wildcards.source),
         published=lambda wildcards: not CONFIG.rehearsal,
+        code=scoring_code("signrate_paper"),
     script:
         "../../scripts/prepare.py"
 
 
 rule convert:
     input:
-        files=lambda wildcards: by_content(data_files(SCREENS[wildcards.analysis])),
-        provenance=provenance("convert"),
+        files=inputs(counts_of),
     output:
         data="<results>/{analysis}/work/input.h5ad",
     log:
@@ -79,6 +78,8 @@ rule convert:
     params:
         settings=share(InputSettings),
         columns=label_columns,
-        files=lambda wildcards: data_files(SCREENS[wildcards.analysis]),
+        files=counts_of,
+        contents=contents(counts_of),
+        code=scoring_code(),
     script:
         "../../scripts/convert.py"

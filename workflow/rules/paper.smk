@@ -4,7 +4,7 @@ COUNTED = ["sciplex", "l1000_top_doses", "l1000_shared", "shifrut_normalized"]
 
 rule figure1:
     input:
-        provenance=provenance("figure1"),
+        for_paper(),
     output:
         png=report(
             "<results>/paper/figure1.png",
@@ -23,6 +23,7 @@ rule figure1:
         **needs(1000),
     params:
         options=lambda wildcards: paper_settings()["copula"],
+        code=code("signrate_paper"),
     script:
         "../../scripts/draw_copula.py"
 
@@ -30,7 +31,6 @@ rule figure1:
 rule figure2:
     input:
         tables=for_paper("<results>/sciplex/curve.tsv"),
-        provenance=provenance("figure2"),
     output:
         png=report(
             "<results>/paper/figure2.png",
@@ -47,6 +47,8 @@ rule figure2:
     threads: 1
     resources:
         **needs(1000),
+    params:
+        code=code("signrate_paper"),
     script:
         "../../scripts/draw_figure.py"
 
@@ -54,7 +56,6 @@ rule figure2:
 use rule figure2 as figure3 with:
     input:
         tables=for_paper("<results>/sciplex_k562/coverage_bands.tsv"),
-        provenance=provenance("figure3"),
     output:
         png=report(
             "<results>/paper/figure3.png",
@@ -71,7 +72,6 @@ use rule figure2 as figure3 with:
 rule share_genes:
     input:
         scores=for_paper(*scores_of("sciplex_top_doses", "l1000_top_doses")),
-        provenance=provenance("share_genes"),
     output:
         panel="<results>/paper/shared_genes.txt",
     log:
@@ -81,6 +81,8 @@ rule share_genes:
     threads: 1
     resources:
         **needs(1000),
+    params:
+        code=code("signrate_paper"),
     script:
         "../../scripts/share_genes.py"
 
@@ -92,7 +94,6 @@ use rule figure2 as figure4 with:
             "<results>/comparisons/top_doses.tsv",
             "<results>/comparisons/shared_genes.curves.tsv",
         ),
-        provenance=provenance("figure4"),
     output:
         png=report(
             "<results>/paper/figure4.png",
@@ -114,7 +115,6 @@ use rule figure2 as figure5 with:
             "<results>/l1000_bayesian_one_line/orderings.tsv",
             "<results>/l1000_original_one_line/orderings.tsv",
         ),
-        provenance=provenance("figure5"),
     output:
         png=report(
             "<results>/paper/figure5.png",
@@ -136,7 +136,6 @@ use rule figure2 as figure6 with:
             "<results>/schmidt_normalized/curve.tsv",
             "<results>/schmidt_unnormalized/curve.tsv",
         ),
-        provenance=provenance("figure6"),
     output:
         png=report(
             "<results>/paper/figure6.png",
@@ -152,7 +151,7 @@ use rule figure2 as figure6 with:
 
 rule local_fdr_study:
     input:
-        provenance=provenance("local_fdr_study"),
+        for_paper(),
     output:
         png=report(
             "<results>/paper/local_fdr_study.png",
@@ -172,6 +171,7 @@ rule local_fdr_study:
         **needs(1000),
     params:
         options=lambda wildcards: paper_settings()["local_fdr"],
+        code=code("signrate_paper"),
     script:
         "../../scripts/study_local_fdr.py"
 
@@ -186,7 +186,6 @@ rule claims:
         figure6=rules.figure6.output.table,
         coverage="<results>/sciplex_k562/coverage.tsv",
         reanalysis="<results>/comparisons/reanalysis.curves.tsv",
-        provenance=provenance("claims"),
     output:
         table=report(
             "<results>/paper/claims.tsv",
@@ -194,16 +193,17 @@ rule claims:
             category="paper",
             labels={"result": "Claims"},
         ),
-        summary="<results>/paper/summary.txt",
+        summary_txt="<results>/paper/summary.txt",
     log:
         "<logs>/paper/claims.log",
     conda:
         "../../envs/signrate.yaml"
     threads: 1
     resources:
-        **needs(scores_memory(1500)),
+        **needs(by_size(1500, 500)),
     params:
         analyses=lambda wildcards: COUNTED,
+        code=code("signrate_paper"),
     script:
         "../../scripts/list_claims.py"
 

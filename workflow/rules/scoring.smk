@@ -1,9 +1,8 @@
 rule plan:
     """Check labels and values, and scan the counts once for all the parts."""
     input:
-        files=lambda wildcards: by_content(files_of(wildcards)),
+        files=inputs(files_of),
         converted=converted_of,
-        provenance=provenance("plan"),
     output:
         survey="<results>/{analysis}/work/survey.npz",
     log:
@@ -18,6 +17,8 @@ rule plan:
         settings=share(InputSettings, DesignSettings),
         files=files_of,
         options=source_options,
+        contents=contents(files_of),
+        code=scoring_code(),
     script:
         "../../scripts/plan.py"
 
@@ -25,10 +26,9 @@ rule plan:
 rule score:
     """Write a screen's scores, or one part of them."""
     input:
-        files=lambda wildcards: by_content(files_of(wildcards)),
+        files=inputs(files_of),
         converted=converted_of,
         survey=survey_of,
-        provenance=provenance("score"),
     output:
         scores=r"<results>/{analysis}/{piece,scores\.h5ad|work/part\d+\.h5}",
     log:
@@ -43,6 +43,8 @@ rule score:
         settings=share(InputSettings, DesignSettings),
         files=files_of,
         options=source_options,
+        contents=contents(files_of),
+        code=scoring_code(),
         parts=lambda wildcards: parts_of(wildcards.analysis),
     script:
         "../../scripts/score.py"
@@ -50,11 +52,10 @@ rule score:
 
 use rule score as join_parts with:
     input:
-        files=lambda wildcards: by_content(files_of(wildcards)),
+        files=inputs(files_of),
         converted=converted_of,
         survey=survey_of,
         parts=scored_parts,
-        provenance=provenance("join_parts"),
     output:
         scores="<results>/{analysis}/scores.h5ad",
     log:
@@ -62,6 +63,8 @@ use rule score as join_parts with:
     wildcard_constraints:
         analysis=one_of(name for name in SCREENS if parts_of(name) > 1),
     threads: 1
+    resources:
+        **needs(joining_memory, by_size(10, 3)),
 
 
 ruleorder: join_parts > score

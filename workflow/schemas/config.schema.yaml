@@ -532,6 +532,24 @@ $defs:
         description: Row filters, from a column to the labels that stay.
         title: Keep
         type: object
+      drop:
+        additionalProperties:
+          anyOf:
+          - {type: string}
+          - {type: boolean}
+          - {type: integer}
+          - {type: number}
+          - items:
+              anyOf:
+              - {type: string}
+              - {type: boolean}
+              - {type: integer}
+              - {type: number}
+            type: array
+        default: {}
+        description: Row filters, from a column to the labels that go.
+        title: Drop
+        type: object
       genes: {$ref: '#/$defs/GeneSettings'}
       strata:
         anyOf:

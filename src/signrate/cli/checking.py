@@ -15,7 +15,7 @@ from signrate.cli.config import (
     Config,
 )
 from signrate.cli.config_files import bundled, merged
-from signrate.errors import InputError, listing, nearest
+from signrate.errors import OPEN_CHOICE, InputError, listing, nearest
 from signrate.io.files import input_files
 from signrate.settings import Settings, plain
 from signrate.settings.table import TableSettings
@@ -106,6 +106,9 @@ def _kind_of(source: object, model: type[Config]) -> str:
 def _analysis(name: str, given: dict[str, Any], model: type[Config]) -> AnalysisSettings:
     if name.casefold() in RESERVED_NAMES:
         raise InputError(f"The names {listing(RESERVED_NAMES)} are taken by other results.")
+    if choices := [f"`{key}`{text}" for key, value in given.items() for text in _open(value)]:
+        lines = "".join(f"\n  {choice}" for choice in choices)
+        raise InputError(f'A choice is still open. Write yours in place of "{OPEN_CHOICE}".{lines}')
     if source := given.get("source"):
         kind = _kind_of(source, model)
         given = {"kind": kind} | given
@@ -118,6 +121,15 @@ def _analysis(name: str, given: dict[str, Any], model: type[Config]) -> Analysis
     if (settings.path is None) == (not source):
         raise InputError("Give either `path` or `source`.")
     return settings
+
+
+def _open(value: Any) -> list[str]:
+    """List the questions that `signrate init` left in a setting."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [question for item in items for question in _open(item)]
+    asks = isinstance(value, str) and value.startswith(OPEN_CHOICE)
+    return [value.removeprefix(OPEN_CHOICE)] if asks else []
 
 
 def _check_files(config: Config, name: str) -> None:

@@ -16,13 +16,16 @@ from itertools import pairwise
 from pathlib import Path
 
 from signrate import __version__
+from signrate.cli.failures import MAKE_ROOM, plain_message, refuse_read_only
+from signrate.cli.locks import refuse_if_locked
 from signrate.errors import InputError
 
 # Snakemake's options that run no jobs, and those that ask to hear about them.
 _OTHER_MODES = (
     *("dryrun", "unlock", "lint", "report", "dag", "rulegraph", "filegraph", "summary"),
     *("detailed_summary", "list_rules", "list_target_rules", "list_changes", "list_untracked"),
-    *("delete_all_output", "delete_temp_output", "cleanup_metadata", "archive"),
+    *("delete_all_output", "delete_temp_output", "cleanup_metadata", "archive", "d3dag"),
+    *("list_params_changes", "list_input_changes", "list_conda_envs", "containerize"),
 )
 _CHATTY = ("verbose", "printshellcmds", "logger", "use_conda", "software_deployment_method")
 
@@ -69,10 +72,11 @@ def run(arguments: Sequence[str]) -> int:
     from snakemake import cli
     from snakemake.logging import logger
 
-    from signrate.cli import runs
+    from signrate.cli.hooks import Run
 
     words, given = command_line(arguments)
     folder = Path(given.directory or ".").absolute()
+    refuse_read_only(folder)  # Snakemake keeps its notes there, even in a dry run.
     runs_jobs = not any(getattr(given, mode) for mode in _OTHER_MODES) or given.report_after_run
     # On a cluster, Snakemake's account is the only sign of progress.
     chatty = given.quiet is not None or any(getattr(given, option) for option in _CHATTY)
@@ -88,23 +92,23 @@ def run(arguments: Sequence[str]) -> int:
     try:
         if runs_jobs and not given.nolock and folder.is_dir():
             with chdir(folder):
-                runs.refuse_if_locked()
+                refuse_if_locked()
         cli.main(words)
     except OSError as error:
-        raise InputError(runs.plain_message(error) or str(error)) from error
+        raise InputError(plain_message(error) or str(error)) from error
     except SystemExit as stop:
         if stop.code:
             # Snakemake may have had no room for its own records or the logs.
             if folder.is_dir() and shutil.disk_usage(folder).free < 2**16:
-                raise InputError(f"The disk is full at {folder}. {runs.MAKE_ROOM}") from None
-            if not (runs.Run.latest and runs.Run.latest.explained):
+                raise InputError(f"The disk is full at {folder}. {MAKE_ROOM}") from None
+            if not (Run.latest and Run.latest.explained):
                 terminal.tell_errors()
             raise
     finally:
         _cancel_timers()
-    if runs_jobs and runs.Run.latest:  # Snakemake calls no hook when it has nothing to do.
+    if Run.latest:  # Snakemake calls no hook when it has nothing to do.
         with chdir(folder):
-            runs.Run.latest.tell_results()
+            Run.latest.end()
     return 0
 
 
@@ -183,7 +187,6 @@ class _Terminal:
 
     def __init__(self) -> None:
         self._errors: list[str] = []
-        self._failed_jobs: dict[str, None] = {}
         self._interrupted = False
 
     def watch(self, record: logging.LogRecord) -> bool:
@@ -199,10 +202,7 @@ class _Terminal:
         details = vars(record)
         if details.get("event") == LogEvent.PROGRESS:
             return bool(details["total"] >= self._MANY_STEPS)
-        if details.get("event") == LogEvent.JOB_ERROR:
-            logs = ", ".join(details["log"]) or "Snakemake's log"
-            self._failed_jobs[f"The step {details['rule_name']} failed; see {logs}."] = None
-        elif record.levelno >= logging.ERROR:
+        if record.levelno >= logging.ERROR:
             self._errors.append(record.getMessage())
         self._interrupted |= str(record.msg).startswith("Terminating")
         return str(record.msg).startswith(("Nothing to be done", "Terminating"))
@@ -211,10 +211,5 @@ class _Terminal:
         """Say why a run failed that left no message of its own."""
         if self._interrupted:
             raise InputError("Stopped. Run the same command again; finished steps are kept.")
-        if self._failed_jobs:
-            raise InputError(
-                f"{' '.join(self._failed_jobs)} A step whose log shows no error was probably "
-                "ended for lack of memory. Snakemake's own log is in .snakemake/log/."
-            )
         for error in dict.fromkeys(self._errors):
             print(error, file=sys.stderr)

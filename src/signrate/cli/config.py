@@ -130,7 +130,8 @@ class Config(Model):
         """List every file that an analysis reads."""
         settings = self.located(name)
         panel = settings.genes.panel if isinstance(settings, Settings) else None
-        return data_files(settings) + ([panel] if isinstance(panel, str) else [])
+        lists = [getattr(settings, key, None) for key in ("gene_sets", "pairs")]
+        return data_files(settings) + _paths(panel, *lists)
 
     def is_made(self, path: str) -> bool:
         """Say whether a file lies where the workflow's rules write."""
@@ -139,10 +140,14 @@ class Config(Model):
         return any(Path(path).is_relative_to(folder) for folder in folders)
 
 
+def _paths(*values: object) -> list[str]:
+    return [str(Path(value).expanduser()) for value in values if isinstance(value, str)]
+
+
 def data_files(settings: AnalysisSettings) -> list[str]:
     """List the files of an analysis's measurements and labels."""
     if settings.path is None:
         return []
     if isinstance(settings, TableSettings):
-        return [str(Path(settings.path).expanduser())]
+        return _paths(settings.path)
     return input_files(settings)

@@ -3,25 +3,31 @@
 import math
 from pathlib import Path
 
-from signrate.analysis.conclusions import Conclusions
+import pandas as pd
+
 from signrate.export import write_table
 from signrate.plots import studies
 from signrate.plots.style import figure
 from signrate.present.figures import save_figures
 from signrate.present.page import Section
 from signrate.present.screen import write_report
+from signrate.result import Analysis
 from signrate.settings import CoverageSettings
 
 
-def write_tables(analysis: Conclusions, folder: Path) -> None:
-    """Write every table, and the settings with which `load` draws the same conclusions."""
-    for stem, table in analysis.tables().items():
-        write_table(table, folder / f"{stem}.tsv", simulated=analysis.simulated)
-    settings = analysis.settings.model_dump_json(indent=1)
-    (folder / "settings.json").write_text(settings, encoding="utf-8")
+def write_tables(analysis: Analysis, paths: list[Path]) -> None:
+    """Write the table that each path is named for. One that the screen cannot fill is empty."""
+    tables = analysis.tables()
+    for path in paths:
+        write_table(tables.get(path.stem, pd.DataFrame()), path, simulated=analysis.simulated)
 
 
-def write_studies(analysis: Conclusions, folder: Path, threads: int) -> list[Section]:
+def write_settings(analysis: Analysis, path: Path) -> None:
+    """Record the settings, among them those with which `load` draws the same conclusions."""
+    path.write_text(analysis.settings.model_dump_json(indent=1), encoding="utf-8")
+
+
+def write_studies(analysis: Analysis, folder: Path, threads: int) -> list[Section]:
     """Run the further studies that the settings ask for, and return their parts of the report."""
     settings, sections = analysis.settings, []
     if settings.orderings:
@@ -33,14 +39,14 @@ def write_studies(analysis: Conclusions, folder: Path, threads: int) -> list[Sec
     return sections
 
 
-def write_page(analysis: Conclusions, sections: list[Section], page: Path, name: str) -> list[str]:
+def write_page(analysis: Analysis, sections: list[Section], page: Path, name: str) -> list[str]:
     """Write the report, with its figures beside it, and return the verdict."""
     figures = save_figures(analysis, page.parent)
     write_report(analysis, page, name=name, extras=sections, figures=figures)
     return [*analysis.summary(), *(section.sentences[0] for section in sections)]
 
 
-def _orderings(analysis: Conclusions, folder: Path) -> Section:
+def _orderings(analysis: Analysis, folder: Path) -> Section:
     from signrate.studies.orderings import order_replicates
 
     found, image = order_replicates(analysis.scores), folder / "orderings.png"
@@ -51,7 +57,7 @@ def _orderings(analysis: Conclusions, folder: Path) -> Section:
     return Section(title, found.summary(), image, found.strong, "orderings.tsv")
 
 
-def _coverage(analysis: Conclusions, folder: Path, threads: int) -> Section:
+def _coverage(analysis: Analysis, folder: Path, threads: int) -> Section:
     from signrate.studies.coverage import study_coverage
 
     chosen, image = analysis.settings.coverage_study, folder / "coverage.png"
@@ -64,7 +70,7 @@ def _coverage(analysis: Conclusions, folder: Path, threads: int) -> Section:
     return Section("Coverage of the bands", found.summary(), image, found.methods, "coverage.tsv")
 
 
-def _entropy(analysis: Conclusions, folder: Path) -> Section:
+def _entropy(analysis: Analysis, folder: Path) -> Section:
     image, bits = folder / "entropy.png", analysis.headline["entropy"]
     with figure(image, size=studies.ONE_PANEL, simulated=analysis.simulated) as canvas:
         studies.plot_entropy(canvas.subplots(), analysis.curve, "discoveries")
