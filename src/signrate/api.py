@@ -1,5 +1,6 @@
 """A whole analysis in one call, and its result."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -12,7 +13,6 @@ import pandas as pd
 from signrate.errors import InputError
 from signrate.result import Analysis, conclude
 from signrate.settings import (
-    RETIRED,
     ConclusionSettings,
     Settings,
     WorkflowSettings,
@@ -106,10 +106,10 @@ def load(path: File, *, threads: int | None = None, **changes: Any) -> Analysis:
         Settings that need no new scores, such as ``q=0.01`` or ``planning=True``.
     """
     file = Path(path) / "scores.h5ad" if Path(path).is_dir() else Path(path)
-    if others := changes.keys() - {*ConclusionSettings.model_fields, "calibrate", *RETIRED}:
+    if others := changes.keys() - {*ConclusionSettings.model_fields, "calibrate"}:
         raise InputError(f"Changing `{min(others)}` takes a new analysis; load cannot do it.")
     scores, beside = read_scores(file), file.with_name("settings.json")
     stored = scores.settings
     if beside.is_file() and file.name == "scores.h5ad":
-        stored = Settings.model_validate_json(beside.read_bytes())
+        stored = Settings.stored(json.loads(beside.read_bytes()))
     return conclude(scores, Settings.read(stored.model_dump() | changes), threads)

@@ -46,7 +46,17 @@ _WORDS = {
     # What is worked out from the measurements, so that a treatment can change it.
     "outcome": (
         r"leiden|louvain|\w*cluster|snn res|kmeans|cell ?(type|state)|annotation|predicted",
-        "phase|cell cycle|mixscape|pseudotime|doublet",
+        r"phase|cell cycle|mixscape|pseudotime|\w*doublet|sc ?dbl ?finder|scrublet",
+        r"annot?|\w*clustering|majority voting|ontology|azimuth|state|lineage|subtype|niche",
+    ),
+    "run": ("run|experiment|exp|session|date|operator|flow ?cell|sequencer|instrument|cage",),
+    "file": ("^file$",),
+    "place": ("(well|plate) (row|col(umn)?)|^(metadata )?(row|col(umn)?)$|position",),
+    # What says more about a treatment, and nothing about how its samples were handled.
+    "annotation": (
+        r"moa|mechanism|smiles|inchi\w*|pubchem|chembl|cas|catalog(ue)?|vendor|pathway|family",
+        r"target\w*|gene|symbol|orf|ensembl|entrez|n?pert\w*|drug|compound|broad sample",
+        "control|ctrl|role|feature call|num features",
     ),
     "quality": (
         "^n|num|total|count|umi|read|depth|pct|percent|fraction|mito|score|qc|quality|rin",
@@ -208,3 +218,23 @@ def are_positions(labels: Iterable[object]) -> bool:
     """
     places = [re.fullmatch(r"(A?[A-Z])\d\d?|r(\d\d)c\d\d", str(label)) for label in labels]
     return all(places) and len({place[1] or place[2] for place in places if place}) > 1
+
+
+def describes_treatment(column: str) -> bool:
+    """Say whether a column's name shows it to annotate the treatment, or its place on a plate."""
+    return is_named(column, "annotation", "guide", "reagent", "dose", "measure of dose", "place")
+
+
+def is_untreated(label: str, others: Iterable[str]) -> bool:
+    """Say whether the controls' label in some column means "none", beside the `others` in it.
+
+    >>> is_untreated("DMSO", ["kinase"]), is_untreated("0", ["0.5", "5"]), is_untreated("0", ["1"])
+    (True, True, False)
+    """
+    text, others = likeness(label), set(others)
+    if label in others:
+        return False
+    if text == "0":  # Batches can be counted from 0, too.
+        return others != {str(number + 1) for number in range(len(others))}
+    is_control = _CONTROL_WORD.search(text) or any(re.fullmatch(kind, text) for kind in _CONTROLS)
+    return bool(is_control) or text in ("", "-", "na", "nan", "none", "no", "false", "-666")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from signrate.design import contrasts
+from signrate.design.confounding import refuse_confounded, refuse_undeclared_wells
 from signrate.design.design import DecoyRows, Design
 from signrate.design.layout import CONTROL, Layout, with_controls, without_single_cells
 from signrate.design.replicates import halves, in_turn
@@ -50,6 +51,17 @@ class CellDesign(Design):
         pooled = {} if self.settings.unit else {"unit": ["cell"]}
         settings = self.settings.model_copy(update=pooled)
         return replace(self, settings=settings, completed=self.completed | pooled, split_by="cell")
+
+    def _ask_about_columns(self) -> None:
+        obs, layout, settings = self.screen.obs, self.usable, self.settings
+        if "unit" in self.completed and not settings.guide:
+            refuse_undeclared_wells(obs, layout, settings)
+        wells = None
+        if settings.unit != ["cell"]:
+            rows = layout.rows.assign(well=self._numbered("well") if self.wells else 0)
+            rows["level"] = contrasts.levels_of(obs, layout, settings)
+            wells = rows.groupby(list(rows)).ngroup().to_numpy()
+        refuse_confounded(obs, layout, settings, wells)
 
     def _numbered(self, noun: str) -> np.ndarray:
         """Number the wells or the guides of the usable cells."""

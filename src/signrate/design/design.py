@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from signrate.design import contrasts
-from signrate.design.layout import Layout, lay_out, with_controls
+from signrate.design.confounding import refuse_confounded
+from signrate.design.layout import Layout, lay_out, on_unlabelled_rows, with_controls
 from signrate.design.merging import merge_units
 from signrate.design.replicates import choose_sides, without_empty_replicates, without_unused
 from signrate.design.strata import complete_strata
@@ -16,7 +17,7 @@ from signrate.design.units import declared_blocks, match_decoys, unit_labels
 from signrate.errors import InputError
 from signrate.guesses import columns_named
 from signrate.io.screen import Screen
-from signrate.labels import as_labels, unlabelled_notes
+from signrate.labels import as_labels, labels_of, unlabelled_notes
 from signrate.settings import Settings, several
 
 
@@ -70,7 +71,12 @@ class Design:
         if not (settings.perturbation or "perturbation" in completed):
             raise InputError(f"`kind: {settings.kind}` needs the setting `perturbation`.")
         if cls.compares_with_controls and not settings.control:
-            raise InputError(f"`kind: {settings.kind}` needs the setting `control`.")
+            names = settings.perturbation or completed["perturbation"]
+            labels = labels_of(screen.obs, names[0], "perturbation", screen.name)
+            raise InputError(
+                f"`kind: {settings.kind}` needs the setting `control`."
+                + on_unlabelled_rows(screen.obs, labels, names)
+            )
         screen, settings = contrasts.set_up(screen, settings.model_copy(update=completed))
         layout = lay_out(screen.obs, screen.name, settings, screen.skipped)
         warnings = _on_missing_labels(screen.obs, settings)
@@ -81,7 +87,10 @@ class Design:
         completed |= {"strata": added} if added else {}
         settings = settings.model_copy(update={"strata": list(layout.strata.columns[1:])})
         layout = without_empty_replicates(cls._testable(screen.obs, layout, settings))
-        return cls(screen, settings, layout, completed, warnings)._with_split()
+        design = cls(screen, settings, layout, completed, warnings)._with_split()
+        if not design.follows_paper:
+            design._ask_about_columns()
+        return design
 
     @classmethod
     def _defaults(cls, obs: pd.DataFrame, settings: Settings) -> dict[str, Any]:
@@ -96,6 +105,11 @@ class Design:
         contrasts.require_both_groups(layout, settings, cls.compares_with_controls)
         layout = with_controls(layout) if cls.compares_with_controls else layout
         return contrasts.estimable(obs, layout, settings)
+
+    def _ask_about_columns(self) -> None:
+        """Stop if an undeclared column could pass for the treatment."""
+        if self.compares_with_controls:
+            refuse_confounded(self.screen.obs, self.usable, self.settings)
 
     def _with_split(self) -> Self:
         """Choose what to split, if there are no replicates."""

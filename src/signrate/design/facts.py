@@ -6,6 +6,8 @@ from signrate.design.design import Design
 from signrate.design.merging import MERGED
 from signrate.labels import as_labels
 
+_MOST_NAMED_ROWS = 200
+
 
 def design_facts(design: Design) -> dict[str, Any]:
     """Account for every row, perturbation and replicate, and say what the run filled in."""
@@ -31,6 +33,17 @@ def design_facts(design: Design) -> dict[str, Any]:
             "rows": len(controls),
         },
         "merged": int(skipped.loc[skipped["reason"] == MERGED, "dropped"].sum()),
+        "sets": _sets(design),
         "completed": design.completed
         | ({"decoys": matched_by} if matched_by and design.decoy_names else {}),
     }
+
+
+def _sets(design: Design) -> dict[str, list[str]]:
+    """Name the rows that went to each set, if they are few enough for a finding to list."""
+    layout = design.layout
+    if not design.split_by or len(layout.rows) > _MOST_NAMED_ROWS:
+        return {}
+    ids = design.screen.obs.index[layout.rows.index].astype(str)
+    sets = layout.rows["replicate"].to_numpy()
+    return {name: list(ids[sets == number]) for number, name in enumerate(layout.replicates)}

@@ -10,15 +10,18 @@ import pandas as pd
 from signrate.errors import InputError, listing
 from signrate.guesses import is_named
 from signrate.labels import (
+    as_numbers,
     combinations,
     is_among,
     joined,
     labels_of,
+    lookalike_error,
     refuse_case_variants,
+    text_of,
     unused_name,
     with_not_applicable,
 )
-from signrate.settings import DesignSettings
+from signrate.settings import DesignSettings, config_line
 
 CONTROL = -1
 Skipped = Sequence[tuple[str, str, int]]
@@ -143,7 +146,10 @@ def lay_out(
 
     keys = {name: column(name, "perturbation") for name in perturbation}
     first = keys[perturbation[0]]
-    is_control = is_among(first, settings.control, "control", perturbation[0])
+    try:
+        is_control = is_among(first, settings.control, "control", perturbation[0])
+    except InputError as error:
+        raise InputError(f"{error}{on_unlabelled_rows(obs, first, perturbation)}") from None
     keys |= {name: with_not_applicable(keys[name], first, ~is_control) for name in perturbation[1:]}
     control_labels, treated_labels = (
         first[rows].unique().dropna() for rows in (is_control, ~is_control)
@@ -153,6 +159,8 @@ def lay_out(
         replicates = pd.Categorical.from_codes(np.zeros(len(obs), int), ["all"])
     else:
         replicates = column(replicate, "replicate")
+    for name, labels in keys.items():
+        _refuse_two_spellings(name, labels[~is_control], replicates[~is_control])
     places = {replicate or "": replicates}
     places |= {name: column(name, "strata") for name in settings.strata if name != replicate}
 
@@ -220,6 +228,36 @@ def without_single_cells(layout: Layout) -> Layout:
     if len(layout.replicates) > 1:
         labels = labels.assign(_=np.take(layout.replicates, replicate[single]))
     return layout.without(single, "only one cell", joined(labels)).compact()
+
+
+def on_unlabelled_rows(obs: pd.DataFrame, labels: pd.Categorical, perturbation: list[str]) -> str:
+    """Say how to make controls of the rows that the first perturbation column leaves empty."""
+    empty = labels.codes < 0
+    if not empty.any():
+        return ""
+    finding = (
+        f" {empty.sum():,} rows have no label in {perturbation[0]!r}, and may be the controls."
+    )
+    for name, column in obs.items():
+        marks = column[empty].unique()
+        if len(marks) == 1 and pd.notna(marks[0]) and not column[~empty].isin(marks).any():
+            lines = (
+                config_line("perturbation", [str(name), *perturbation]),
+                config_line("control", [text_of(marks[0])]),
+            )
+            return f"{finding} The column {name!r} marks them: write {' and '.join(lines)}."
+    return f"{finding} If they are, give them a label."
+
+
+def _refuse_two_spellings(column: str, labels: pd.Categorical, replicates: pd.Categorical) -> None:
+    """Refuse a dose that is both 0.5 and 0.50. Clones 2.1 and 2.10 can share a replicate."""
+    numbers = pd.Series(as_numbers(labels.categories)).dropna()
+    for codes in numbers[numbers.duplicated(keep=False)].groupby(numbers).groups.values():
+        first, second = (set(replicates.codes[labels.codes == code]) for code in codes[:2])
+        is_dose = is_named(column, "dose", "measure of dose", "time")
+        if first and second and (is_dose or first.isdisjoint(second)):
+            one, other = labels.categories[codes[:2]]
+            raise lookalike_error(f"The column {column!r} has both {one!r} and {other!r}")
 
 
 def _vanished(labels: pd.DataFrame, numbers: Any, stays: np.ndarray) -> list[str]:

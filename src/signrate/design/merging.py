@@ -12,9 +12,10 @@ from signrate.guesses import are_positions, columns_named
 from signrate.io.matrix import Matrix, MemoryMatrix
 from signrate.io.screen import Screen
 from signrate.labels import as_labels, distinct_names
-from signrate.settings import Settings, several
+from signrate.settings import Settings, config_line, several
 from signrate.sparse import adder
 
+_MOST_LANES = 50
 MERGED = "merged with other rows of their unit"
 
 
@@ -23,7 +24,7 @@ def merge_units(
 ) -> tuple[Screen, Layout]:
     """Give each unit one row for each treatment that it had: their "sum", or their "mean".
 
-    Columns that differ within a unit, such as its lanes, go, and so do strata made from them.
+    A column that differs within units, as their lanes do, is no longer a stratum.
     """
     rows = layout.rows.index.to_numpy()
     obs = screen.obs.iloc[rows]
@@ -80,13 +81,13 @@ def _are_alike(spans: pd.Series, units: np.ndarray, layout: Layout) -> bool:
 
 def _spanning_error(column: str, settings: Settings) -> InputError:
     if column == settings.replicate:
-        remedy = f"remove `replicate`, and add `ignore: [{column}]`"
+        remedy = f"remove `replicate`, and add {config_line('ignore', [*settings.ignore, column])}"
     else:
         remedy = f"move {column!r} from `strata` to `ignore`"
     return InputError(
         f"Rows with the same `unit` ({listing(settings.unit)}) differ in {column!r}. If they are "
         f"repeated measurements of one sample, {remedy}. If they are separate samples that only "
-        f"share a label, write `unit: [{', '.join([column, *settings.unit])}]`."
+        f"share a label, write {config_line('unit', [column, *settings.unit])}."
     )
 
 
@@ -97,10 +98,15 @@ def _combined(*codes: np.ndarray) -> np.ndarray:
 def _labels_of_units(
     obs: pd.DataFrame, units: np.ndarray, first: np.ndarray, settings: Settings
 ) -> pd.DataFrame:
-    """Keep the columns that hold for a whole unit. Library sizes add up, and covariates average."""
+    """Label each unit. Its lanes are listed, its library sizes add up, and covariates average."""
     table, varies = obs.iloc[first], obs.groupby(units).nunique(dropna=False).max() > 1
     needed = [*settings.perturbation, *settings.unit, *settings.blocks]
-    table = table.drop(columns=varies.index[varies].difference(needed))
+    unneeded = varies.index[varies].difference(needed)
+    table = table.drop(columns=unneeded)
+    for name in unneeded[obs[unneeded].nunique() <= _MOST_LANES]:
+        labels = pd.DataFrame({"unit": units, "label": obs[name].astype(str).to_numpy()})
+        distinct = labels.drop_duplicates().sort_values("label")
+        table[name] = distinct.groupby("unit")["label"].agg(" + ".join).to_numpy()
     for name in [*settings.covariates, *several(settings.normalize)]:
         if name in obs and (varies[name] or name == settings.normalize):
             values = pd.to_numeric(obs[name].astype(object), errors="coerce")

@@ -61,7 +61,8 @@ def match_decoys(
         firsts = rows[~layout.is_control].groupby("stratum")["perturbation"].min()
         rows["plate"] = rows["stratum"].map(firsts).fillna(-1).astype(int)
     keys = ["replicate", "plate", "label"]
-    units = rows[layout.is_control].groupby(keys)["order"].agg(rows="size", first="min")
+    units = rows[layout.is_control].groupby(keys)
+    units = units.agg(rows=("order", "size"), first=("order", "min"), stratum=("stratum", "min"))
     units = units[units["rows"] >= least_rows].sort_values("first").reset_index()
     # A decoy is compared with the other controls, so there must be some.
     units = units[units.groupby(["replicate", "plate"])["label"].transform("size") > 1]
@@ -76,11 +77,20 @@ def match_decoys(
     units = units.assign(decoy=units["decoy"] // max(stride, 1))
 
     decoys = rows[keys].merge(units, how="left")["decoy"].fillna(-1).to_numpy(int)
-    called = units.sort_values("replicate").groupby("decoy")["label"].unique()
-    return (
-        np.where(layout.is_control, decoys, -1),
-        [" + ".join(names[label] for label in own[:3]) for own in called],
-    )
+    return np.where(layout.is_control, decoys, -1), _decoy_names(units, names, layout.strata)
+
+
+def _decoy_names(units: pd.DataFrame, names: Sequence[str], strata: pd.DataFrame) -> list[str]:
+    """Name decoys by their guides or wells, and by their plates where that is not enough."""
+    groups = units.sort_values("replicate").groupby("decoy")
+    called = [" + ".join(names[label] for label in own[:3]) for own in groups["label"].unique()]
+    if len(set(called)) == len(called):
+        return called
+    plates = np.array(joined(strata.iloc[:, 1:]))
+    return [
+        f"{name} of {', '.join(plates[own[:3]])}"
+        for name, own in zip(called, groups["stratum"].unique(), strict=True)
+    ]
 
 
 def join(n_perturbations: int, *links: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

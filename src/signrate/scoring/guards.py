@@ -1,6 +1,8 @@
 """Refuse values that would agree between replicates without any effect behind them."""
 
+import hashlib
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,29 +11,50 @@ from signrate.design.design import Design
 from signrate.design.layout import Layout
 from signrate.errors import InputError, listing
 from signrate.io.screen import Screen
+from signrate.scoring.hidden_groups import check_groups_of_wells, refuse_plates_of_scores
 from signrate.scoring.survey import Survey
+from signrate.stats.noise import robust_spread
 
 _GENES_TO_IDENTIFY = 20  # Two cells or wells that agree in so many values are one.
-_MOST_COPIES = 0.01
+# A few cells can match by chance, above all among thousands of shallow controls.
+_CHANCE_COPIES, _CHANCE_SHARE = 10, 0.1
 _LEAST_VALUES = 30
 _CELLS_OF_A_SAMPLE, _COUNTS_OF_A_SAMPLE = 8, 20_000
+_CONTROLS_TO_CENTRE = 8
+_SHARED_NOISE = 0.25  # One control well, shared by all, gives a correlation of 0.5.
 
 
-def check_wells(design: Design, values: np.ndarray) -> None:
-    """Check the `values` of the layout's wells."""
-    layout = design.layout
-    refuse_copied_rows(values, layout, design.screen.obs.index[layout.rows.index])
+def check_cells(design: Design, found: Survey) -> None:
+    """Check the layout's cells, by what a scan of the matrix `found`."""
+    refuse_samples_as_cells(design.screen, design.layout)
+    if not design.follows_paper:
+        refuse_copied_cells(design.layout, found)
+
+
+def check_wells(design: Design, values: np.ndarray) -> list[str]:
+    """Check the `values` of the layout's wells, and return any warnings."""
+    layout = design.declared
+    names = design.screen.obs.index[layout.rows.index]
+    replicate = np.arange(len(values)) if design.split_by else layout.rows["replicate"].to_numpy()
+    _refuse_copied_rows(values, replicate, names, layout.source)
+    return [] if design.follows_paper else check_groups_of_wells(design, values)
 
 
 def check_scores(design: Design, rows: pd.DataFrame, values: np.ndarray, z: np.ndarray) -> None:
     """Check the `values` of some of the layout's `rows`, and their means `z` in each replicate."""
     layout, used = design.layout, z[sorted(design.training + design.validating)]
-    refuse_copied_replicates(z, layout)
-    refuse_jointly_filtered(used, layout.source)
-    refuse_levels(used, layout.source)
+    _refuse_copied_replicates(z, layout)
+    _refuse_jointly_filtered(used, layout.source)
+    _refuse_levels(used, layout.source)
     labels = layout.perturbations.iloc[rows["perturbation"], 0].to_numpy()
     names = labels + " in " + np.array(layout.replicates, object)[rows["replicate"]]
-    refuse_copied_rows(values, layout.with_rows(rows), pd.Index(names))
+    _refuse_copied_rows(values, rows["replicate"].to_numpy(), names, layout.source)
+    if design.follows_paper:
+        return
+    refuse_plates_of_scores(design, layout.with_rows(rows), values)
+    is_centred = layout.is_control.sum() >= _CONTROLS_TO_CENTRE * len(layout.strata)
+    if not (design.settings.own_controls or is_centred):
+        _refuse_shared_controls(used, layout.source, design.screen.score_name == "z")
 
 
 def refuse_samples_as_cells(screen: Screen, layout: Layout) -> None:
@@ -50,44 +73,35 @@ def refuse_samples_as_cells(screen: Screen, layout: Layout) -> None:
         )
 
 
+def _copies_error(source: str, what: str) -> InputError:
+    return InputError(
+        f"In {source}, {what} are copies of one another, and data always agrees with itself. "
+        "Check that nothing was saved twice, and that each replicate has controls of its own."
+    )
+
+
 def refuse_copied_cells(layout: Layout, found: Survey) -> None:
-    """Refuse cells, treated or control, that appear in more than one replicate."""
+    """Refuse cells, treated or control, that appear more than once."""
     rows = layout.rows[found.entries[layout.rows.index] >= _GENES_TO_IDENTIFY]
     facts = (found.totals, found.peaks, found.entries, found.signatures)
-    keys = pd.DataFrame({number: fact[rows.index] for number, fact in enumerate(facts)})
-    keys["perturbation"] = rows["perturbation"].to_numpy()
-    rows = rows.assign(key=pd.util.hash_pandas_object(keys, index=False).to_numpy())
-    distinct = rows.drop_duplicates(["key", "replicate"])
-    copied = distinct.duplicated("key", keep=False)
-    # A few cells can match by chance, above all among thousands of shallow controls.
-    shares = copied.groupby(distinct["perturbation"]).agg(["mean", "sum"])
-    if ((shares["mean"] > 10 * _MOST_COPIES) & (shares["sum"] >= 10)).any():
-        names = np.take(layout.replicates, np.unique(distinct.loc[copied, "replicate"]))
-        raise InputError(
-            f"The replicates {listing(names)} of {layout.source} hold {copied.sum():,} cells that "
-            "are copies of one another, and data always agrees with itself. Give each replicate "
-            "its own cells and controls, or leave out `replicate` to have the screen split."
-        )
+    keys = pd.DataFrame({number: fact[rows.index] for number, fact in enumerate(facts)}, rows.index)
+    keys["perturbation"] = rows["perturbation"]
+    copied = pd.util.hash_pandas_object(keys, index=False).duplicated(keep=False)
+    shares = copied.groupby(rows["perturbation"]).agg(["mean", "sum"])
+    if ((shares["mean"] > _CHANCE_SHARE) & (shares["sum"] >= _CHANCE_COPIES)).any():
+        raise _copies_error(layout.source, f"{copied.sum():,} cells")
 
 
-def refuse_copied_rows(values: np.ndarray, layout: Layout, names: pd.Index) -> None:
+def _refuse_copied_rows(values: np.ndarray, replicate: np.ndarray, names: Any, source: str) -> None:
     """Refuse rows of different replicates that hold the very same measurements."""
-    keys = np.nan_to_num(values, posinf=0, neginf=0) @ np.random.default_rng(0).random(
-        values.shape[1]
-    )
-    rows = layout.rows.assign(key=np.round(keys, 9))
-    suspects = rows[rows.duplicated("key", keep=False)].groupby("key").indices.values()
-    repeated = np.flatnonzero(rows.duplicated("key", keep=False))
-    for places in (repeated[own] for own in suspects):
-        spans = rows["replicate"].iloc[places].nunique() > 1
-        if spans and len(np.unique(np.nan_to_num(values[places[0]]))) >= _GENES_TO_IDENTIFY / 2:
-            raise InputError(
-                f"In {layout.source}, {listing(names[places], 3)} hold the same values, and data "
-                "always agrees with itself. Give each replicate its own measurements and controls."
-            )
+    first_with: dict[bytes, int] = {}
+    for row, own in enumerate(values):
+        first = first_with.setdefault(hashlib.sha1(own.tobytes()).digest(), row)
+        if replicate[first] != replicate[row] and len(np.unique(own)) >= _GENES_TO_IDENTIFY / 2:
+            raise _copies_error(source, listing([names[first], names[row]]))
 
 
-def refuse_copied_replicates(z: np.ndarray, layout: Layout) -> None:
+def _refuse_copied_replicates(z: np.ndarray, layout: Layout) -> None:
     """Refuse a replicate that repeats another's noise, even if it was rescaled or rounded."""
     flat = z.reshape(len(z), -1)
     flat = flat[:, np.isfinite(flat).all(axis=0)][:, : 2_000_000 // len(z)]
@@ -99,14 +113,46 @@ def refuse_copied_replicates(z: np.ndarray, layout: Layout) -> None:
     with np.errstate(invalid="ignore", divide="ignore"):
         likeness = np.minimum(np.abs(np.corrcoef(weak)), np.abs(np.corrcoef(np.abs(weak))))
     if (pairs := np.argwhere(np.triu(likeness > 0.995, 1))).size:
+        names = listing(np.take(layout.replicates, pairs[0]))
+        raise _copies_error(layout.source, f"the replicates {names}")
+
+
+def _refuse_shared_controls(z: np.ndarray, source: str, is_z: bool) -> None:
+    """Refuse replicates that seem to have been scored against the very same controls.
+
+    Those controls' noise is then in every score of a gene, whatever the perturbation. It also
+    makes z-scores differ less between replicates than their own noise would.
+    """
+    first, second = np.where(np.isfinite(z[:2]), z[:2], np.nan)
+    if (np.isfinite(first + second).any(axis=0)).sum() < _LEAST_VALUES:
+        return
+    # A shuffle keeps neighbours, such as the doses of a drug, from standing for unrelated pairs.
+    order = np.random.default_rng(0).permutation(len(first))
+    unrelated = _correlation(first[order], second[np.roll(order, 1)]) if len(first) > 2 else 0
+    own, spread = _correlation(first, second), robust_spread(first[np.isfinite(first)])
+    is_only_noise = is_z and abs(spread - 1) < 0.2 and own > 1.5 * _SHARED_NOISE
+    if unrelated > _SHARED_NOISE or is_only_noise:
         raise InputError(
-            f"The replicates {listing(np.take(layout.replicates, pairs[0]))} of {layout.source} "
-            "are copies of one another, and data always agrees with itself. Check that one result "
-            "was not saved twice."
+            f"In {source}, even the weak scores of a gene share an offset that recurs between "
+            "replicates. That happens if the replicates were all compared with the same control "
+            "samples, whose noise would then pass for hits. Score each replicate against its own "
+            "controls, or give the measurements as `kind: bulk` or `kind: profiles`. If each did "
+            "have its own, add `own_controls: true`."
         )
 
 
-def refuse_levels(z: np.ndarray, source: str) -> None:
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Estimate a correlation from how often signs agree, less two standard errors."""
+    products = np.sign(first * second)
+    known = np.isfinite(products) & (products != 0)
+    if not known.any():
+        return 0
+    # The perturbations share each gene's offset, so only the genes are independent.
+    error = 1 / np.sqrt(min(known.sum(), 4 * known.any(axis=0).sum()))
+    return float(np.sin(np.pi / 2 * (products[known].mean() - 2 * error)))
+
+
+def _refuse_levels(z: np.ndarray, source: str) -> None:
     """Refuse scores that are not centred on zero, such as expression levels."""
     values = z.reshape(-1, z.shape[2])
     up, down = np.count_nonzero(values > 0), np.count_nonzero(values < 0)
@@ -132,7 +178,7 @@ def refuse_levels(z: np.ndarray, source: str) -> None:
     )
 
 
-def refuse_jointly_filtered(z: np.ndarray, source: str) -> None:
+def _refuse_jointly_filtered(z: np.ndarray, source: str) -> None:
     """Refuse tables that were cut down to the rows that are strong in every replicate."""
     present = ~np.isnan(z)
     cut = present.any(axis=0).mean(axis=1) < 0.7

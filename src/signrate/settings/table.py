@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from signrate.settings import Columns, Correction, Labels, Model, Share
+from signrate.settings.model import Columns, Correction, Labels, Model, Share
 
 Procedure = Literal[Correction, "fixed-sequence", "fallback", "empirical-process"]
 

@@ -112,7 +112,7 @@ def _from_version_2(
         skipped=tables["skipped"],
         decoys=Decoys(own["decoys"], tables["decoys"]),
         assay=Assay(**own["assay"]),
-        settings=Settings.read(own["settings"]),
+        settings=Settings.stored(own["settings"]),
         stored_evidence=numbered("evidence"),
         stored_effects=numbered("effect"),
         error=layer("error"),
