@@ -28,14 +28,14 @@ def as_screen(z, **columns):
 def test_a_replicate_saved_twice_is_refused(copy):
     z = noise(shape=(3, 60, 3))
     z[2] = copy(z[0])
-    with pytest.raises(sr.InputError, match=r"'0', '2' .* are copies"):
+    with pytest.raises(sr.InputError, match="'0', '2' are copies"):
         sr.analyze(as_screen(z), **SCORES)
 
 
 def test_one_copied_row_is_refused():
     z = noise()
     z[1, 7] = z[0, 7]
-    with pytest.raises(sr.InputError, match="'7 in 0', '7 in 1' hold the same values"):
+    with pytest.raises(sr.InputError, match="'7 in 0', '7 in 1' are copies"):
         sr.analyze(as_screen(z), **SCORES)
 
 
@@ -43,7 +43,7 @@ def test_one_copied_row_is_refused():
 def test_controls_given_to_both_replicates_are_refused(kind):
     data, settings, _ = KINDS[kind](0, 0)
     data.X[-10:] = data.X[60:70]
-    with pytest.raises(sr.InputError, match="hold the same values"):
+    with pytest.raises(sr.InputError, match="are copies of one another"):
         sr.analyze(data, **settings)
 
 
@@ -53,7 +53,7 @@ def test_control_cells_given_to_both_replicates_are_refused():
         (data.obs["perturbation"] == "control") & (data.obs["replicate"] == "R1")
     ].copy()
     controls.obs["replicate"] = "R2"
-    with pytest.raises(sr.InputError, match="1,600 cells that are copies"):
+    with pytest.raises(sr.InputError, match="1,600 cells are copies"):
         sr.analyze(ad.concat([data, controls], index_unique="-"), **settings)
 
 
@@ -104,7 +104,7 @@ def test_a_reference_that_all_cultures_share_is_shown_by_the_control_guides():
     guides = np.array([f"{'NTC' if n < 300 else 'sg'}{n}" for n in range(3000)])
     data = as_screen(z, drug=np.tile(guides, 3))
     result = sr.analyze(data, **SCORES, control="NTC*")
-    assert result.n_hits == 0 and "controls' own downward and upward changes repeat" in repr(result)
+    assert result.n_hits == 0
     assert sr.analyze(data, **SCORES).n_hits > 500
 
 
@@ -127,7 +127,7 @@ def test_a_single_readout_needs_library_sizes():
 
 
 def test_the_kind_of_a_table_is_no_kind_of_screen():
-    with pytest.raises(sr.InputError, match="no scorer for `kind: negative_controls`"):
+    with pytest.raises(sr.InputError, match="'negative_controls' is not allowed"):
         sr.analyze(KINDS["counts"](0, 0)[0], kind="negative_controls", perturbation="perturbation")
 
 

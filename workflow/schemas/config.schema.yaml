@@ -330,10 +330,14 @@ $defs:
     type: object
   Settings:
     additionalProperties: false
-    description: Everything that an analysis of a screen can set.
+    description: Everything that an analysis of a screen can set. What its kind lacks keeps its default.
     properties:
-      kind: {default: counts, description: 'What was measured: counts, scores, bulk, guides or profiles.',
-        title: Kind, type: string}
+      kind:
+        default: counts
+        description: What was measured.
+        enum: [counts, bulk, guides, profiles, scores]
+        title: Kind
+        type: string
       source:
         anyOf:
         - {type: string}
@@ -394,14 +398,6 @@ $defs:
         description: The file's own names for gene, statistic, effect, pvalue, guide, target and labels.
         title: Columns
         type: object
-      measurements:
-        anyOf:
-        - {type: string}
-        - items: {type: string}
-          type: array
-        default: []
-        description: The columns of a table that hold measurements, by name or by a pattern such as Cells_*.
-        title: Measurements
       genome:
         anyOf:
         - {type: string}
@@ -416,6 +412,14 @@ $defs:
         default: null
         description: The sheet to read from a workbook.
         title: Sheet
+      measurements:
+        anyOf:
+        - {type: string}
+        - items: {type: string}
+          type: array
+        default: []
+        description: The columns of a table that hold measurements, by name or by a pattern such as Cells_*.
+        title: Measurements
       perturbation:
         anyOf:
         - {type: string}
@@ -447,41 +451,6 @@ $defs:
         default: null
         description: The column of replicates. By default `replicate`; without one, the screen is split.
         title: Replicate
-      guide:
-        anyOf:
-        - {type: string}
-        - {type: 'null'}
-        default: null
-        description: The column that names each cell's guide.
-        title: Guide
-      reference:
-        anyOf:
-        - additionalProperties:
-            anyOf:
-            - {type: string}
-            - items: {type: string}
-              type: array
-          type: object
-        - {type: string}
-        - items: {type: string}
-          type: array
-        default: []
-        description: For guide counts, the plasmid or day-0 columns; or those of each condition.
-        title: Reference
-      samples:
-        anyOf:
-        - additionalProperties:
-            anyOf:
-            - {type: string}
-            - items: {type: string}
-              type: array
-          type: object
-        - {type: string}
-        - items: {type: string}
-          type: array
-        default: []
-        description: For guide counts, the screened columns; or those of each condition.
-        title: Samples
       train:
         anyOf:
         - {type: string}
@@ -559,22 +528,13 @@ $defs:
         default: []
         description: Rows are compared only with controls that share these columns.
         title: Strata
-      normalize:
-        anyOf:
-        - {type: string}
-        - {type: 'null'}
-        default: total
-        description: Divide each cell or sample by its total, by an obs column, or by nothing.
-        title: Normalize
-      tie_correct: {default: false, description: Whether ties shrink the rank test's variance., title: Tie
-          Correct, type: boolean}
       unit:
         anyOf:
         - {type: string}
         - items: {type: string}
           type: array
         default: []
-        description: 'What was handled independently: a column of wells, or `cell` in a pooled screen.'
+        description: 'What was handled independently: the columns that name a well or sample, or `cell`.'
         title: Unit
       blocks:
         anyOf:
@@ -593,14 +553,32 @@ $defs:
         description: Columns of labels that are known not to matter, so that a run does not ask about
           them.
         title: Ignore
-      covariates:
+      trend:
         anyOf:
         - {type: string}
-        - items: {type: string}
-          type: array
-        default: []
-        description: Columns of labels or numbers to allow for, such as sex and age.
-        title: Covariates
+        - {type: 'null'}
+        default: null
+        description: 'A column of doses or times: test whether the response grows with it.'
+        title: Trend
+      gene_sets:
+        anyOf:
+        - {type: string}
+        - {type: 'null'}
+        default: null
+        description: A GMT file of gene sets to test.
+        title: Gene Sets
+      validation:
+        default: matched
+        description: Compare cells of matched depth and name hits, or follow the paper's design.
+        enum: [matched, paper]
+        title: Validation
+        type: string
+      calibrate:
+        anyOf:
+        - {$ref: '#/$defs/CalibrationSettings'}
+        - {type: 'null'}
+        default: null
+        description: Test which perturbations are active.
       interaction:
         additionalProperties:
           anyOf:
@@ -619,20 +597,30 @@ $defs:
         description: 'A column and two of its labels: test whether each effect differs between them.'
         title: Interaction
         type: object
-      trend:
+      normalize:
+        anyOf:
+        - {type: string}
+        - {type: 'null'}
+        default: total
+        description: Divide each cell or sample by its total, by an obs column, or by nothing.
+        title: Normalize
+      covariates:
+        anyOf:
+        - {type: string}
+        - items: {type: string}
+          type: array
+        default: []
+        description: Columns of labels or numbers to allow for, such as sex and age.
+        title: Covariates
+      guide:
         anyOf:
         - {type: string}
         - {type: 'null'}
         default: null
-        description: 'A column of doses or times: test whether the response grows with it.'
-        title: Trend
-      gene_sets:
-        anyOf:
-        - {type: string}
-        - {type: 'null'}
-        default: null
-        description: A GMT file of gene sets to test.
-        title: Gene Sets
+        description: The column that names each cell's guide.
+        title: Guide
+      tie_correct: {default: false, description: Whether ties shrink the rank test's variance., title: Tie
+          Correct, type: boolean}
       moi:
         default: low
         description: Whether a cell holds one guide, or many.
@@ -646,18 +634,36 @@ $defs:
         default: null
         description: 'With `moi: high`, a table of the targets and genes to test.'
         title: Pairs
-      validation:
-        default: matched
-        description: Compare cells of matched depth and name hits, or follow the paper's design.
-        enum: [matched, paper]
-        title: Validation
-        type: string
-      calibrate:
+      reference:
         anyOf:
-        - {$ref: '#/$defs/CalibrationSettings'}
-        - {type: 'null'}
-        default: null
-        description: Test which perturbations are active.
+        - additionalProperties:
+            anyOf:
+            - {type: string}
+            - items: {type: string}
+              type: array
+          type: object
+        - {type: string}
+        - items: {type: string}
+          type: array
+        default: []
+        description: For guide counts, the plasmid or day-0 columns; or those of each condition.
+        title: Reference
+      samples:
+        anyOf:
+        - additionalProperties:
+            anyOf:
+            - {type: string}
+            - items: {type: string}
+              type: array
+          type: object
+        - {type: string}
+        - items: {type: string}
+          type: array
+        default: []
+        description: For guide counts, the screened columns; or those of each condition.
+        title: Samples
+      own_controls: {default: false, description: 'Confirms that each replicate was scored against controls
+          of its own, if a run asks.', title: Own Controls, type: boolean}
       q: {default: 0.05, description: The expected share of wrong signs among the hits., exclusiveMaximum: 1,
         exclusiveMinimum: 0, title: Q, type: number}
       hit_threshold: {default: 3.29, description: 'hits.tsv lists the hits, and all other calls from this

@@ -122,7 +122,7 @@ def _residuals(values: np.ndarray, *factors: np.ndarray) -> np.ndarray:
 
 
 def _are_alike(residuals: np.ndarray, groups: np.ndarray, within: np.ndarray) -> bool:
-    """Say whether rows resemble their own group more than other groups `within` their treatment."""
+    """Say whether rows resemble their own group more than others `within` their treatment."""
     size = np.bincount(groups)[groups]
     has_rivals = pd.Series(groups).groupby(within).transform("nunique").to_numpy() > 1
     rows = (size > 1) & has_rivals
