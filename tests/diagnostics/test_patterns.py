@@ -12,7 +12,9 @@ def test_wild_training_wells_make_agreement_fall():
     data, rng = scores(), np.random.default_rng(0)
     for name in ("P07", "P50"):
         data.X[rows_of(data, replicate="R1", perturbation=name)] = rng.normal(0, 15, data.n_vars)
-    assert [set(names) for names in culprits(data, "falling_agreement")] == [{"P07", "P50"}]
+    (finding,) = (one for one in diagnosed(data).findings if one.kind == "falling_agreement")
+    assert set(finding.culprits) == {"P07", "P50"}
+    assert "'P50' in replicate 'R1' on 'plate3'" in finding.text
 
 
 def test_a_shift_is_one_sided_only_if_it_recurs():
@@ -30,6 +32,9 @@ def test_normalising_removes_a_global_shift_but_not_the_depth_behind_it():
         ("depth_imbalance", ("P05",)),
         ("one_sided_shift", ("P05",)),
     ]
+    (check,) = (check for check in normalized.checks if check.kind == "depth_imbalance")
+    deepest = f"{normalized.perturbations['depth_ratio'][4]:.2f} times"
+    assert deepest in check.detail and deepest in normalized.findings[0].text
     assert normalized.perturbations["flag"][4] == "depth_imbalance"
     assert normalized.perturbations["depth_ratio"][4] == pytest.approx(3, rel=0.15)
 
@@ -43,15 +48,16 @@ def test_shallow_controls_are_flagged_in_every_stratum():
 def test_shared_controls_matter_only_where_the_band_ignores_them():
     data = scores(active=0, plates=1)
     data.X += 2 * np.random.default_rng(0).standard_normal(data.n_vars)
-    assert culprits(data, "shared_controls", blocks="perturbation") == [("R2",)]
-    assert culprits(data, "shared_controls") == []
-    assert culprits(scores(), "shared_controls", blocks="perturbation") == []
+    paper = {"blocks": "perturbation", "validation": "paper"}
+    assert culprits(data, "shared_controls", **paper) == [("R2",)]
+    assert culprits(data, "shared_controls", blocks="perturbation") == []
+    assert culprits(scores(), "shared_controls", **paper) == []
 
 
 def test_mismatched_agreement_equals_a_plain_loop():
     data = scores(families=3, perturbations=24, plates=2)
     data.X[np.random.default_rng(0).random(data.shape) < 0.1] = np.nan
-    result, agreements = scored(data), []
+    result, agreements = scored(data, validation="paper"), []
     for row, gene in np.argwhere(np.abs(result.train) >= STRONG):
         others = [other for other in range(24) if other // 12 == row // 12 and other != row]
         mean = np.nanmean(np.sign(result.validation[others, gene]))

@@ -2,6 +2,8 @@ import anndata as ad
 import pytest
 from diagnostics.screens import diagnosed
 
+from signrate import analyze
+
 
 def test_papalexi_agrees_well_and_raises_nothing(mirror):
     data = ad.read_h5ad(mirror / "papalexi2021/papalexi2021.h5ad")
@@ -34,3 +36,26 @@ def test_zhao_depends_on_the_training_patient(mirror):
     }
     pairs = found.replicates[found.replicates["train"] == "PW030"]
     assert pairs["agreement"].tolist() == pytest.approx([0.735, 0.805, 0.79, 0.62])
+
+
+def test_bbbc021s_failed_wells_are_named_with_their_replicate_and_plate(mirror):
+    (finding,) = analyze(
+        mirror / "ljosa2013/ljosa_jbiomolscreen_2013_per_well_mean.csv.gz",
+        labels=mirror / "ljosa2013/BBBC021_v1_image.csv.gz",
+        kind="profiles",
+        perturbation=["Image_Metadata_Compound", "Image_Metadata_Concentration"],
+        control="DMSO",
+        replicate="Replicate",
+    ).diagnostics.findings
+    assert "'floxuridine / 30' in replicate '1' on 'Week9_39282'" in finding.text
+    assert "'MG-132 / 3' in replicate '1' on 'Week2_24361'" in finding.text
+
+
+def test_shalems_few_strong_hits_are_no_fault(mirror):
+    result = analyze(
+        mirror / "shalem2014/counts.txt.gz",
+        kind="guides",
+        reference=["D14_R1", "D14_R2"],
+        samples={"drug": ["PLX14_R1", "PLX14_R2"]},
+    )
+    assert result.diagnostics.findings == []

@@ -145,11 +145,9 @@ def test_orderings_are_every_ordered_pair_of_the_replicates_in_use():
         assert row.rsp == pytest.approx(rsp)
 
 
-def test_orderings_of_a_matched_analysis_say_that_they_are_unmatched(counted):
-    analysis = counted()
-    found = order_replicates(analysis)
-    assert "rsp" not in found.curves and "do not match cells by depth" in repr(found)
-    assert found.strong["rsp_all_cells"][0] == pytest.approx(analysis.headline["rsp_all_cells"])
+def test_among_many_replicates_each_is_checked_in_twenty():
+    strong = order_replicates(scored(measured(3, replicates=23))).strong
+    assert len(strong) == 23 * 20 and not strong.duplicated(["train", "validate"]).any()
 
 
 def test_orderings_without_strong_calls_say_so():

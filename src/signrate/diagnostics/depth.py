@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from signrate.diagnostics import advice
 from signrate.diagnostics.evidence import MOST_NAMED, Evidence, Outcome
 from signrate.errors import listing
 from signrate.stats.curve import ratio
@@ -57,7 +58,10 @@ def depth_imbalance(evidence: Evidence, depths: Depths) -> Outcome:
     if np.isnan(depths.strata.gap).all():
         return Outcome("This takes counts of cells or wells.", ran=False)
     assay = evidence.scores.assay
-    detail = f"Treated {assay.row}s have {_times(depths.strata.ratio)} their controls' depth."
+    detail = (
+        f"Treated {assay.row}s have {_times(depths.perturbations.ratio)} their controls' depth by "
+        f"perturbation, and {_times(depths.strata.ratio)} by plate or {assay.replicate}."
+    )
     strata = depths.strata.beyond(_STRATUM_FOLD)
     rows = strata[:0] if len(strata) else depths.perturbations.beyond(_PERTURBATION_FOLD)
     if len(strata):
@@ -69,7 +73,7 @@ def depth_imbalance(evidence: Evidence, depths: Depths) -> Outcome:
     text = (
         f"The treated {assay.row}s of {listing(culprits, MOST_NAMED)} have {_times(ratios)} the "
         f"sequencing depth of their controls, which alone can make rare genes look changed. "
-        f"{assay.depth_advice}"
+        f"{advice.about_depth(evidence.scores)}"
     )
     return Outcome(detail, [(culprits, text)], perturbations=rows, strata=strata)
 

@@ -18,6 +18,7 @@ _TITLES = {
     "shared_controls": "Dependence through shared controls",
 }
 _AFTER_REVERSAL = Outcome("This makes sense only once the reversed contrast is mended.", ran=False)
+_NO_REPLICATES = Outcome("This takes replicates or wells, not sets of guides or cells.", ran=False)
 
 
 def diagnose(scores: Scores) -> Diagnostics:
@@ -27,7 +28,7 @@ def diagnose(scores: Scores) -> Diagnostics:
     culprits no longer hold exactly.
     """
     evidence = Evidence(scores)
-    depths, choices = depth.compare(scores), replicates.training_range(evidence)
+    depths, choices = depth.compare(scores), tables.training_range(evidence)
     outcomes = {
         "reversed_contrast": replicates.reversed_contrast(evidence),
         "bad_replicate": replicates.bad_replicate(evidence),
@@ -38,8 +39,13 @@ def diagnose(scores: Scores) -> Diagnostics:
         "training_dependence": replicates.training_dependence(choices, scores.assay.replicate),
         "depth_imbalance": depth.depth_imbalance(evidence, depths),
         "one_sided_shift": patterns.one_sided_shift(evidence),
-        "shared_controls": patterns.shared_controls(evidence),
     }
+    if scores.settings.validation == "paper":  # Otherwise, the interval allows for them.
+        outcomes["shared_controls"] = patterns.shared_controls(evidence)
+    if scores.settings.kind == "guides" or scores.assay.split_by in ("guide", "cell"):
+        # Such a set cannot fail as a whole. Lone guides stand out in one set, and that is all.
+        whole = ("reversed_contrast", "bad_replicate", "swapped_labels", "falling_agreement")
+        outcomes |= dict.fromkeys(whole, _NO_REPLICATES)
     if outcomes["reversed_contrast"].faults:
         misled = ("bad_replicate", "failed_stratum", "falling_agreement", "training_dependence")
         outcomes |= dict.fromkeys(misled, _AFTER_REVERSAL)

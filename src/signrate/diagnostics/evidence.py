@@ -1,4 +1,4 @@
-"""What the checks share: the strong scores, found once, and the form of an answer."""
+"""What the checks share: the one comparison of replicates, and the form of an answer."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,13 +9,14 @@ import numpy as np
 
 from signrate.labels import joined
 from signrate.stats.curve import ratio
+from signrate.stats.replicates import partners
 from signrate.stats.strong import Strong, find_strong
 from signrate.store.scores import Scores
 
 CHANCE = 0.001  # The share of null scores that are strong.
 FALSE_ALARM = 0.001  # What one check may spend on chance, over all that it looks at.
 MOST_NAMED = 3  # Culprits that a sentence names. The tables flag the rest.
-_MOST_PARTNERS = 20  # Each replicate is compared with this many, so that time stays linear.
+_LARGEST = 1e6  # Scores are cut here, so that infinite ones can be added.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,17 @@ class Tally(NamedTuple):
     @property
     def agreement(self) -> np.ndarray:
         return ratio(self.confirmed, self.measured)
+
+
+class Comparison(NamedTuple):
+    """Each replicate's strong calls, checked in its partners.
+
+    `pairs` tallies by calling replicate, place among its partners, and perturbation. `with_rest`
+    scores each of a replicate's calls against its partners combined.
+    """
+
+    pairs: Tally
+    with_rest: list[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -72,22 +84,26 @@ class Evidence:
 
     @cached_property
     def partners(self) -> np.ndarray:
-        """For each replicate, those that check its calls: all others, or its nearest neighbours."""
-        count, reach = len(self.scores.z), _MOST_PARTNERS // 2
-        steps = np.unique(np.r_[-reach:0, 1 : reach + 1] % count)
-        return np.sort((np.arange(count)[:, None] + steps[steps > 0]) % count, axis=1)
+        """For each replicate, those that check its calls."""
+        return partners(len(self.scores.z))
 
     @cached_property
-    def pairs(self) -> Tally:
-        """A tally by calling replicate, place among its `partners`, and perturbation."""
-        z = self.scores.z
+    def comparison(self) -> Comparison:
+        z, with_rest = self.scores.z, []
         pairs = Tally(*np.zeros((2, *self.partners.shape, z.shape[1]), np.float32))
-        for (train, place), other in np.ndenumerate(self.partners):
-            found = self.strong[train]
-            pairs.measured[train, place], pairs.confirmed[train, place] = tally(
-                found.rows, found.agreement(np.sign(found.read(z[other]))), z.shape[1]
-            )
-        return pairs
+        for train, found in enumerate(self.strong):
+            others = np.array([found.read(z[other]) for other in self.partners[train]])
+            for place, signs in enumerate(np.sign(others)):
+                pairs.measured[train, place], pairs.confirmed[train, place] = tally(
+                    found.rows, found.agreement(signs), z.shape[1]
+                )
+            rest = np.sign(np.nansum(others.clip(-_LARGEST, _LARGEST), axis=0))
+            with_rest.append(found.agreement(np.where(np.isnan(others).all(axis=0), np.nan, rest)))
+        return Comparison(pairs, with_rest)
+
+    @property
+    def pairs(self) -> Tally:
+        return self.comparison.pairs
 
     def perturbation_names(self, rows: Sequence[int] | np.ndarray) -> list[str]:
         return joined(self.scores.perturbations.iloc[rows])

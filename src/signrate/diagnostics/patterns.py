@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from signrate.diagnostics import advice
 from signrate.diagnostics.evidence import FALSE_ALARM, MOST_NAMED, Evidence, Outcome, tally
+from signrate.diagnostics.plates import odd_strata
 from signrate.errors import listing
 from signrate.stats.curve import ratio
 from signrate.stats.noise import robust_spread
@@ -87,11 +89,25 @@ def falling_agreement(evidence: Evidence) -> Outcome:
         f"The very strongest calls (|{assay.score}| > {cut:.3g}) agree less than the rest: "
         f"{strict:.0%} against {others:.0%}"
     )
-    text = (
-        f"{detail}. A stricter cut will not help. Check whether something failed in one "
-        f"{assay.replicate} of {listing(culprits, MOST_NAMED)}."
-    )
+    where = "; ".join(_where_it_failed(evidence, row) for row in responsible[:MOST_NAMED])
+    more = f"; and {len(culprits) - MOST_NAMED:,} more" if len(culprits) > MOST_NAMED else ""
+    text = f"{detail}. Check what failed for {where}{more}."
     return Outcome(f"{detail}.", [(culprits, text)], perturbations=responsible)
+
+
+def _where_it_failed(evidence: Evidence, row: int) -> str:
+    """Name a perturbation with the replicate, and the plate, that is unlike its others."""
+    scores, places = evidence.scores, evidence.scores.places
+    own = places[places["perturbation"] == row]
+    # Where its cells are spread over plates, only the replicate can be named.
+    labels = scores.strata.iloc[:, : 1 if own["replicate"].duplicated().any() else None]
+    homes = dict(zip(own["replicate"], own["stratum"], strict=True))
+    strata = odd_strata(evidence, np.array([row]), homes)[0] if len(scores.names) > 1 else ()
+    named = [
+        " on ".join(map(repr, labels.iloc[stratum].astype(str).tolist())) for stratum in strata
+    ]
+    place = f"{scores.assay.replicate} {' or '.join(named)}" if named else "one replicate"
+    return f"{scores.names[row]!r} in {place}"
 
 
 def one_sided_shift(evidence: Evidence) -> Outcome:
@@ -114,12 +130,13 @@ def one_sided_shift(evidence: Evidence) -> Outcome:
     if not len(rows):
         return Outcome(detail)
     culprits = evidence.perturbation_names(rows)
+    remedy = advice.about_shift(evidence.scores)
     rising = up[rows] > down[rows]
     direction = "up" if rising.all() else "in one direction each" if rising.any() else "down"
     text = (
         f"Nearly all the {assay.readout}s changed by {listing(culprits, MOST_NAMED)} move "
         f"{direction}; they are {both[rows].sum() / both.sum():.0%} of all calls that recur. That "
-        f"may be one global shift, not many separate effects: {assay.shift_advice}."
+        f"may be one global shift, not many separate effects: {remedy}."
     )
     return Outcome(detail, [(culprits, text)], perturbations=rows)
 
@@ -146,7 +163,7 @@ def _row_means(z: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def shared_controls(evidence: Evidence) -> Outcome:
     """Flag a mismatched agreement that is off 1/2 by a quarter of Hoeffding's half-width.
 
-    It is a finding only where the band treats those perturbations as independent.
+    It is a finding only where the paper's band treats those perturbations as independent.
     """
     scores, rows = evidence.scores, evidence.calls.rows
     places = evidence.scores.places[evidence.scores.places["replicate"].isin(scores.validating)]
@@ -162,8 +179,6 @@ def shared_controls(evidence: Evidence) -> Outcome:
         f"Calls agree {mismatched:.0%} of the time with other perturbations that share "
         "their controls, where unrelated ones would give 50%."
     )
-    if not scores.assay.sharing_advice:
-        return Outcome(f"{detail} The analysis allows for that.")
     if all(np.ptp(scores.blocks[members]) == 0 for members in groups):
         return Outcome(f"{detail} The confidence interval takes them to be related.")
     per_block = np.bincount(scores.blocks[rows[known]]).astype(float)
@@ -172,7 +187,7 @@ def shared_controls(evidence: Evidence) -> Outcome:
         return Outcome(detail)
     text = (
         f"{detail} Shared biology can do that, but so can noise in the controls, which makes "
-        f"the confidence interval too narrow: to be safe, {scores.assay.sharing_advice}."
+        f"the confidence interval too narrow: to be safe, remove `validation: paper`."
     )
     return Outcome(detail, [([scores.replicates[number] for number in scores.validating], text)])
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from signrate.diagnostics import advice
 from signrate.diagnostics.evidence import CHANCE, FALSE_ALARM, Evidence, Outcome, Tally
 
 _LEAST_CLEAR, _LEAST_EXPECTED, _LEAST_LOSS = 3, 0.65, 0.05
@@ -46,8 +47,7 @@ def failed_stratum(evidence: Evidence) -> Outcome:
             culprits,
             f"The plate or batch {' or '.join(map(repr, evidence.stratum_names(list(culprits))))} "
             f"{symptom}: its clearest perturbations agree {agreement:.0%} of the time, where "
-            f"{expected:.0%} is expected. Check its treatment, controls and plate map; then "
-            "repeat it or leave it out.",
+            f"{expected:.0%} is expected. {advice.about_strata(evidence.scores, culprits)}",
         )
     return Outcome(
         f"Compared {len(strata):,} of {evidence.scores.places['stratum'].nunique():,} plates "
@@ -145,8 +145,15 @@ def _at_fault(evidence: Evidence, stratum: int, replicate: int) -> tuple[tuple[i
         number: int(np.bincount(own).argmax())
         for number, own in pd.Series(strata[shared]).groupby(replicates[shared])
     } | {replicate: stratum}
-    odd, symptom = (_by_majority if len(home) > 2 else _by_contrast)(evidence, rows, list(home))
-    return tuple(sorted(home[number] for number in odd)), symptom
+    return odd_strata(evidence, rows, home)
+
+
+def odd_strata(
+    evidence: Evidence, rows: np.ndarray, homes: dict[int, int]
+) -> tuple[tuple[int, ...], str]:
+    """Of the strata that hold these `rows`, one in each replicate, find the odd one out."""
+    odd, symptom = (_by_majority if len(homes) > 2 else _by_contrast)(evidence, rows, list(homes))
+    return tuple(sorted(homes[number] for number in odd)), symptom
 
 
 def _by_majority(

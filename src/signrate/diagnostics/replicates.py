@@ -3,23 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from signrate.diagnostics import advice
 from signrate.diagnostics.evidence import CHANCE, Evidence, Outcome, Tally
 from signrate.errors import listing
 from signrate.stats.curve import ratio
-from signrate.stats.strong import Strong
 
 _CAP = 20  # A perturbation weighs at most this many calls, so that one cannot decide.
 _LEAST_CALLS, _STANDARD_ERRORS = 30, 4.0
 _GOOD, _POOR, _REVERSED, _LOPSIDED = 0.7, 0.65, 0.25, 2.0
 _LEAST_RANGE, _RANGE_ERRORS = 0.1, 3.5
-_LARGEST = 1e6  # Scores are cut here, so that an infinite one can be subtracted again.
-_RANGE_COLUMNS = {
-    "train": object,
-    "discoveries": int,
-    "agreement": float,
-    "missing": int,
-    "standard_error": float,
-}
 _TOO_FEW = Outcome("There are too few strong calls.", ran=False)
 
 
@@ -56,13 +48,15 @@ def reversed_contrast(evidence: Evidence) -> Outcome:
     names = [scores.replicates[number] for number in culprits]
     detail = f"Only {agreement[opposed].mean():.0%} of strong calls keep their sign"
     if len(culprits) < len(scores.replicates):
-        where = f"between {listing(names, 4)} and the other {noun}s. Its contrast looks reversed"
+        text = (
+            f"{detail} between {listing(names, 4)} and the other {noun}s, where chance gives 50%, "
+            f"so its contrast looks reversed. {advice.about_replicates(scores, culprits)}"
+        )
     else:
-        where = f"between the {noun}s {listing(names, 4)}. The contrast of one looks reversed"
-    text = (
-        f"{detail} {where}, since chance would give 50%. Check that each is treated against "
-        "control, not control against treated, and that those labels are not swapped."
-    )
+        text = (
+            f"{detail} between the {noun}s {listing(names, 4)}, where chance gives 50%. Check "
+            "whether the treated and control labels of one are swapped."
+        )
     return Outcome(f"{detail}.", [(names, text)], strata=_strata_of(evidence, culprits))
 
 
@@ -94,14 +88,15 @@ def _odd_ones(evidence: Evidence) -> dict[int, str]:
             own = agreement[role].max()  # It must be poor even with its best partner.
             error = np.sqrt(variance[role].mean() + variance[rest].mean())
             if usual - own >= max((usual - 0.5) / 2, _STANDARD_ERRORS * error):
-                advice = "repeat it or leave it out" if number in scores.used else "it is not used"
                 faults[number] = (
                     f"The {scores.assay.replicate} {name!r} is the odd one out: it agrees with the "
-                    f"others at best {own:.0%} of the time, and they with one another {usual:.0%}. "
-                    f"Check its samples and labels; {advice}."
+                    f"others at best {own:.0%} of the time, and they with one another {usual:.0%}."
                 )
                 break
-    return faults
+    return {
+        number: f"{text} {advice.about_replicates(scores, [number])}"
+        for number, text in faults.items()
+    }
 
 
 def _worse_of_two(evidence: Evidence) -> dict[int, str]:
@@ -136,27 +131,6 @@ def _worse_of_two(evidence: Evidence) -> dict[int, str]:
     }
 
 
-def training_range(evidence: Evidence) -> pd.DataFrame:
-    """Check each replicate's calls in the rest combined, if there are more than two."""
-    z, rows = evidence.scores.z, []
-    if len(z) > 2:
-        # Adding all replicates once, and subtracting each in turn, keeps the time linear.
-        flat = [np.ravel_multi_index(found[:2], z.shape[1:]) for found in evidence.strong]
-        places = np.unique(np.concatenate(flat))
-        total, present = np.zeros(len(places)), np.zeros(len(places), int)
-        for layer in z:
-            values = layer.take(places).clip(-_LARGEST, _LARGEST)
-            total += np.nan_to_num(values)
-            present += ~np.isnan(values)
-        for name, found, own in zip(evidence.scores.replicates, evidence.strong, flat, strict=True):
-            where = np.searchsorted(places, own)
-            rest, known = total[where] - found.scores.clip(-_LARGEST, _LARGEST), present[where] > 1
-            measured = Strong(*(part[known] for part in found))
-            mean, error = _mean_and_error(measured, measured.agreement(np.sign(rest[known])))
-            rows.append((name, len(known), mean, np.sum(~known), error))
-    return pd.DataFrame(rows, columns=list(_RANGE_COLUMNS)).astype(_RANGE_COLUMNS)
-
-
 def training_dependence(choices: pd.DataFrame, noun: str) -> Outcome:
     """Flag a `training_range` that is wide, and wider than chance makes it."""
     if choices.empty:
@@ -179,12 +153,3 @@ def training_dependence(choices: pd.DataFrame, noun: str) -> Outcome:
         "report its range, from training_range.tsv."
     )
     return Outcome(detail, [([worst], text)])
-
-
-def _mean_and_error(found: Strong, agreement: np.ndarray) -> tuple[float, float]:
-    """Give the largest standard error: of entries alone, or clustered by row or by gene."""
-    if not len(agreement):
-        return np.nan, np.nan
-    residuals = agreement - agreement.mean()
-    clusters = (residuals, np.bincount(found.rows, residuals), np.bincount(found.genes, residuals))
-    return agreement.mean(), max(np.linalg.norm(sums) for sums in clusters) / len(agreement)

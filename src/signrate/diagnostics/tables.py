@@ -69,6 +69,31 @@ def by_pair(evidence: Evidence) -> pd.DataFrame:
     )
 
 
+def training_range(evidence: Evidence) -> pd.DataFrame:
+    """Tabulate each replicate's calls against the rest combined, if there are more than two."""
+    rows = []
+    for number, agreement in enumerate(evidence.comparison.with_rest):
+        found, known = evidence.strong[number], ~np.isnan(agreement)
+        mean, error = _mean_and_error(agreement[known], found.rows[known], found.genes[known])
+        rows.append((evidence.scores.replicates[number], len(known), mean, np.sum(~known), error))
+    table = pd.DataFrame(
+        rows, columns=["train", "discoveries", "agreement", "missing", "standard_error"]
+    )
+    return table if len(rows) > 2 else table.iloc[:0]
+
+
+def _mean_and_error(
+    agreement: np.ndarray, rows: np.ndarray, genes: np.ndarray
+) -> tuple[float, float]:
+    """Give the largest standard error: of entries alone, or clustered by row or by gene."""
+    if not len(agreement):
+        return np.nan, np.nan
+    residuals = agreement - agreement.mean(dtype=float)
+    clusters = (residuals, np.bincount(rows, residuals), np.bincount(genes, residuals))
+    error = max(np.linalg.norm(sums) for sums in clusters) / len(agreement)
+    return agreement.mean(dtype=float), error
+
+
 def _totals(evidence: Evidence, groups: np.ndarray, size: int) -> dict[str, np.ndarray]:
     discoveries = np.bincount(groups, minlength=size)
     found = tally(groups, evidence.agreement, size)

@@ -10,6 +10,8 @@ import pandas as pd
 from signrate.errors import InputError, listing, nearest
 from signrate.stats.inputs import as_floats
 
+_MOST_PARTNERS = 20
+
 
 def combine(z: Sequence[np.ndarray] | np.ndarray, replicates: Sequence[int]) -> np.ndarray:
     """Add the replicates' scores that are present, and divide by the root of their number."""
@@ -23,6 +25,17 @@ def combine(z: Sequence[np.ndarray] | np.ndarray, replicates: Sequence[int]) -> 
             present += known
         total /= np.sqrt(present, out=present)
     return total
+
+
+def partners(count: int) -> np.ndarray:
+    """List, for each replicate, the others to compare it with: at most the 20 nearest in order.
+
+    >>> partners(3).tolist()
+    [[1, 2], [0, 2], [0, 1]]
+    """
+    reach = _MOST_PARTNERS // 2
+    steps = np.unique(np.r_[-reach:0, 1 : reach + 1] % count)
+    return np.sort((np.arange(count)[:, None] + steps[steps > 0]) % count, axis=1)
 
 
 def as_tables(train: Any, validation: Any, blocks: Any) -> tuple[Any, Any, Any]:

@@ -59,7 +59,7 @@ def curve_table(scores: Scores, settings: ConclusionSettings) -> pd.DataFrame:
         other = rsr_curve(scores.train, signs, thresholds=curve.thresholds, ties=ties)
         return ratio(other.agreements, other.discoveries)
 
-    if scores.assay.sampling_only:
+    if scores.assay.sampling_only and scores.settings.validation == "paper":
         table["rsp_all_cells"] = agreement_with(scores.validation, 0.5)
     if settings.entropy:
         table["entropy"] = sign_entropy(scores.train, scores.votes, curve.thresholds)
