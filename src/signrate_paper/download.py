@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import sys
-import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -17,19 +17,19 @@ from signrate.errors import InputError
 from signrate.progress import progress
 from signrate_paper.sources.catalog import RemoteFile
 
-_PAUSES = (1, 4, 15, 60)  # Seconds before each further try that follows one without progress.
-_LONGEST_WAIT = 3600  # Seconds in all that a server may ask us to wait without progress.
+# Tries in a row that bring nothing new. They wait up to a minute, or as long as the server asks.
+_RETRY = urllib3.Retry(total=6, backoff_factor=2, retry_after_max=3600)
 _TIMEOUT = (20, 120)  # Seconds to connect, and to wait for more bytes.
 _PASSING_STATUSES = (403, 408, 429)  # GEO answers 403 when it is busy.
 _WEB_PAGE = re.compile(rb"\W*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)", re.IGNORECASE)
 
 
 class _Interrupted(Exception):
-    """Another try at this address may work, after the `wait` that the server asked for."""
+    """Another try at this address may work, after any wait that the `reply` asks for."""
 
-    def __init__(self, reason: object, wait: float = 0) -> None:
+    def __init__(self, reason: object, reply: urllib3.BaseHTTPResponse | None = None) -> None:
         super().__init__(reason)
-        self.wait = wait
+        self.reply = reply
 
 
 class _Refused(Exception):
@@ -139,7 +139,7 @@ class _Part:
 
 def _download(url: str, part: _Part) -> None:
     """Try one address until the file is whole, or several tries in a row bring nothing new."""
-    furthest, stalls, waited = part.size, 0, 0.0
+    furthest, retry = part.size, _RETRY
     while True:
         try:
             resumed = part.size == part.remote.size or _transfer(url, part)
@@ -150,19 +150,13 @@ def _download(url: str, part: _Part) -> None:
             raise _Interrupted(fault) if resumed else _Refused(fault)
         except (_Interrupted, requests.RequestException, urllib3.exceptions.HTTPError) as error:
             if part.size > furthest:
-                furthest, stalls, waited = part.size, 0, 0
-            if asked := getattr(error, "wait", 0):
-                pause = max(asked, _PAUSES[0])
-                waited += pause
-                if waited > _LONGEST_WAIT:
-                    raise _Interrupted(f"{error}; it asks for {asked:,.0f} s more") from None
-            elif stalls < len(_PAUSES):
-                pause = _PAUSES[stalls]
-                stalls += 1
-            else:
+                furthest, retry = part.size, _RETRY
+            if not retry.total:
                 raise _Interrupted(error) from None
-            print(f"{url}: {error}; trying again in {pause:.0f} s", file=sys.stderr)
-            time.sleep(pause)
+            print(f"{url}: {error}; trying again", file=sys.stderr)
+            retry = retry.increment()
+            with suppress(urllib3.exceptions.InvalidHeader):
+                retry.sleep(getattr(error, "reply", None))
 
 
 def _transfer(url: str, part: _Part) -> bool:
@@ -213,7 +207,7 @@ def _check_reply(response: requests.Response, total: int | None, remote: RemoteF
     if status not in (200, 206):
         reason = f"HTTP {status} {response.reason}"
         if status >= 500 or status in _PASSING_STATUSES:
-            raise _Interrupted(reason, _retry_after(response))
+            raise _Interrupted(reason, response.raw)
         raise _Refused(reason)
     if response.headers.get("Content-Type", "").lower().startswith("text/html"):
         raise _Interrupted("it is a web page, not the file")
@@ -222,14 +216,6 @@ def _check_reply(response: requests.Response, total: int | None, remote: RemoteF
         raise _Refused(f"the server insists on {encoding} encoding")
     if total is not None and not remote.checksum and remote.size not in (None, total):
         raise _Refused(f"it has {total:,} bytes, not {remote.size:,}")
-
-
-def _retry_after(response: requests.Response) -> float:
-    """Return the seconds that the server asks for, as a number or a date; 0 if it does not."""
-    try:
-        return urllib3.Retry().get_retry_after(response.raw) or 0
-    except urllib3.exceptions.InvalidHeader:
-        return 0
 
 
 def _receive(response: requests.Response, part: _Part, total: int | None) -> None:

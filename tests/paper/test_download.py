@@ -13,7 +13,6 @@ import pytest
 
 from signrate import __version__
 from signrate.errors import InputError
-from signrate_paper import download
 from signrate_paper.download import fetch
 from signrate_paper.sources.catalog import SOURCES, RemoteFile
 
@@ -69,7 +68,7 @@ def server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.faults, server.ranges, server.paths, server.pauses = [{}], [], [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(download.time, "sleep", server.pauses.append)
+        monkeypatch.setattr(time, "sleep", server.pauses.append)
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server
         server.shutdown()
@@ -157,19 +156,12 @@ def busy(retry_after, status=429):
     return {"status": status, "headers": {"Retry-After": str(retry_after)}}
 
 
-def test_it_waits_as_long_and_as_often_as_the_server_asks(get, server):
+def test_it_waits_as_long_as_the_server_asks_up_to_an_hour(get, server):
     later = formatdate(time.time() + 900, usegmt=True)
-    faults = [{"cut": 999}, *[busy(120)] * 6, busy(later, 503), busy("soon"), {}]
+    faults = [{"cut": 999}, busy(120), busy(7200), busy(later, 503), busy("soon"), {}]
     assert get(*faults) == DATA
-    assert server.pauses == [1, *[120] * 6, pytest.approx(900, abs=60), 4]
+    assert server.pauses == [120, 3600, pytest.approx(900, abs=60)]
     assert server.ranges[-1] == "bytes=999-"
-
-
-@pytest.mark.parametrize(("asked", "pauses"), [(7200, []), (1500, [1500, 1500])])
-def test_it_gives_up_rather_than_wait_over_an_hour(get, server, asked, pauses):
-    with pytest.raises(InputError, match=f"HTTP 429 .* asks for {asked:,} s more"):
-        get(busy(asked))
-    assert server.pauses == pauses
 
 
 @pytest.mark.parametrize("reply", [{}, {"length": False}, {"chunked": True}])
@@ -181,7 +173,7 @@ def test_a_wrong_size_in_the_catalog_does_not_outweigh_the_checksum(get, reply, 
 def test_pauses_grow_and_a_later_run_resumes(get, server):
     with pytest.raises(InputError, match="HTTP 500"):
         get({"cut": 999}, {"status": 500})
-    assert server.pauses == [1, 4, 15, 60]
+    assert server.pauses == [4, 8, 16, 32, 64]
     assert get() == DATA
     assert server.ranges == ["bytes=999-"]
 
