@@ -1,18 +1,14 @@
 """The result of a screen's analysis: its conclusions, with their sentences, figures and report."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from signrate.analysis.conclusions import Conclusions
-from signrate.diagnostics.diagnose import diagnose
-from signrate.kernels import thread_count
-from signrate.present import wording
+from signrate.present import methods, verdict
 from signrate.settings import ConclusionSettings, Settings
 from signrate.store.scores import Scores
-from signrate.studies.curve import curve_table
 
 if TYPE_CHECKING:
     import anndata as ad
@@ -33,20 +29,20 @@ class Analysis(Conclusions):
 
     def summary(self) -> list[str]:
         """Give the verdict: the hits, the agreement, what was left out and what needs a look."""
-        return wording.verdict(self)
+        return verdict.verdict(self)
 
     @property
     def problems(self) -> list[str]:
         """The part of `summary` that says what looks amiss in the input or the results."""
-        return wording.problems(self)
+        return verdict.problems(self)
 
     def assumptions(self) -> list[str]:
         """List what the q-values and the agreement's interval take for granted."""
-        return wording.assumptions(self.scores)
+        return methods.assumptions(self)
 
     def methods(self) -> str:
         """Describe the analysis for a paper's methods section."""
-        return wording.methods(self.scores, self.settings)
+        return methods.methods(self)
 
     def to_anndata(self) -> "ad.AnnData":
         """Return every result as perturbations by genes, for scanpy or decoupler.
@@ -89,10 +85,6 @@ def conclude(scores: Scores, settings: Settings, threads: int | None = None) -> 
         name: getattr(settings, name) for name in (*ConclusionSettings.model_fields, "calibrate")
     }
     settings = scores.settings.model_copy(update=later)
-    _ = scores.train, scores.votes  # Computed once, before threads share them.
-    with ThreadPoolExecutor(thread_count(threads)) as pool:
-        diagnosis = pool.submit(diagnose, scores)
-        curve, diagnostics = pool.submit(curve_table, scores, settings).result(), diagnosis.result()
     calibration = planning = None
     if settings.calibrate:
         from signrate.studies.calibration import calibrate
@@ -102,4 +94,4 @@ def conclude(scores: Scores, settings: Settings, threads: int | None = None) -> 
         from signrate.studies.planning import plan_next
 
         planning = plan_next(scores, settings, threads)
-    return Analysis(scores, settings, curve, diagnostics, calibration, planning)
+    return Analysis(scores, settings, calibration, planning)

@@ -11,6 +11,7 @@ from signrate.errors import InputError
 from signrate.plots import hits, overview, views
 from signrate.plots.style import DOWN, PALE, UP, figure
 from signrate.present.figures import draw_figures
+from signrate.present.legends import hits_legend
 
 pytestmark = pytest.mark.filterwarnings(
     "error::UserWarning", "error::RuntimeWarning:signrate.plots.*", "ignore:Glyph .* missing"
@@ -96,7 +97,7 @@ def test_every_shape_of_screen_gets_views_that_fit_it(example, ranking, heatmap)
     canvas.draw_without_rendering()
     panels = [ax for ax in canvas.axes if ax.get_title("left")]
     assert ranking in panels[0].get_xlabel() and heatmap in panels[1].get_title("left")
-    assert len(panels) == len(overview.describe_hits(example()))
+    assert len(panels) == len(hits_legend(example()))
 
 
 def test_without_q_values_no_title_counts_hits():

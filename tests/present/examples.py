@@ -25,6 +25,7 @@ AWKWARD = [
     "TNF-\N{GREEK SMALL LETTER ALPHA} 細胞",
     "very " * 40 + "long",
 ]
+DOSES = ["0.001", "0.01", "0.03", "0.1", "1", "10"]
 
 
 def analyzed_scores(names, genes, effects, replicates=2, seed=0):
@@ -98,3 +99,20 @@ def with_gaps():
 def guides():
     table, settings, _ = KINDS["guides"](0, 1, targets=400)
     return sr.analyze(table, **settings)
+
+
+def labelled_scores(labels, effects, **settings):
+    """Analyse two replicates of ready-made scores, whose rows have the columns of `labels`."""
+    noise = np.random.default_rng(0).standard_normal((2, *effects.shape))
+    obs = pd.concat([labels.assign(replicate=name) for name in ("R1", "R2")], ignore_index=True)
+    values = (effects + noise).reshape(len(obs), -1).astype(np.float32)
+    var = pd.DataFrame(index=numbered("G", effects.shape[1]))
+    data = ad.AnnData(values, obs=obs.rename(index=str), var=var)
+    return sr.analyze(data, kind="scores", perturbation=list(labels), **settings)
+
+
+@cache
+def doses():
+    drugs = ["Nilotinib", *numbered("drug", 19)]
+    labels = pd.MultiIndex.from_product([drugs, DOSES], names=["drug", "dose"]).to_frame(False)
+    return labelled_scores(labels, planted(len(labels), 30))

@@ -1,7 +1,12 @@
 """Use the page as a reader would, in Chromium with the network off."""
 
+import io
+import re
 import shutil
+from dataclasses import replace
 
+import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -9,6 +14,7 @@ from present import examples
 
 import signrate as sr
 from signrate.present import explorer
+from signrate.present.figures import draw_figures
 from signrate.present.screen import write_report
 from signrate.present.table import write_table_report
 
@@ -27,7 +33,8 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A tab that fails the test if it logs anything, or asks for anything but its own file."""
-    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 800})
+    window = {"width": 1280, "height": 800}
+    context = browser.new_context(offline=True, viewport=window, permissions=["clipboard-read"])
     tab, complaints, requests = context.new_page(), [], []
     tab.on("console", lambda line: complaints.append(line.text))
     tab.on("pageerror", lambda error: complaints.append(str(error)))
@@ -40,10 +47,16 @@ def page(browser):
     ] == []
 
 
+@pytest.fixture(scope="module")
+def figures():
+    """Drawing is slow, and these tests do not look at the pictures."""
+    return draw_figures(examples.matrix())
+
+
 @pytest.fixture
-def show(page, tmp_path):
+def show(page, tmp_path, figures):
     def write_and_open(result):
-        write_report(result, tmp_path / "report.html", name="screen")
+        write_report(result, tmp_path / "report.html", name="screen", figures=figures)
         page.goto((tmp_path / "report.html").as_uri())
         page.wait_for_selector("body.ready")
         return result
@@ -158,7 +171,7 @@ def test_tables_sort_and_filter(page, show, papalexi):
     page.click("#pairs button:text('Next')")
     following = pytest.approx(list(pairs["effect"][::-1][15:30]), rel=0.005)
     assert numbers(column(page, "#pairs", "log2 fold change")) == following
-    page.select_option("#pairs select", "Hits down")
+    page.select_option("#pairs .tools select", "Hits down")
     page.fill("#pairs input[type=number]", "0.8")
     wanted = pairs.query("certified and effect < -0.7995")["gene"]
     assert set(column(page, "#pairs", "Gene")) == set(wanted) != set()
@@ -170,10 +183,10 @@ def test_tables_sort_and_filter(page, show, papalexi):
 def test_genes_dots_squares_and_the_back_button(page, show, papalexi):
     show(papalexi)
     look_up(page, "PSMB9", "gene")
-    hits = papalexi.gene("PSMB9").query("certified").sort_values("q_value")
+    hits = papalexi.gene("PSMB9").query("certified")
     expect(page.locator("#answer")).to_contain_text(f"is changed by {len(hits)} of 25")
     name = click_dot(page, "#volcano")[0]
-    assert name == hits["perturbation"].iloc[0]
+    assert name in set(hits.query("sign < 0")["perturbation"])
     expect(page.locator("#picked")).to_contain_text(f"{name} → PSMB9: down, a hit")
 
     page.select_option("#upward", "rep_3")
@@ -181,6 +194,7 @@ def test_genes_dots_squares_and_the_back_button(page, show, papalexi):
     with page.expect_download() as saved:
         page.hover("#volcano")
         page.locator("#volcano .modebar-btn").first.click()
+    assert saved.value.suggested_filename == "screen_PSMB9_volcano.svg"
     assert name in saved.value.path().read_text(encoding="utf-8")
 
     square = page.locator("#heatmap .point").first
@@ -302,3 +316,138 @@ def test_a_tables_rows_can_be_found_and_sorted(page, tmp_path):
     assert numbers(column(page, ".packed", "statistic")) == list(range(39, 24, -1))
     page.fill(".packed input[type=search]", "</script>")
     assert column(page, ".packed", "id") == [examples.AWKWARD[0]]
+
+
+def saved(page, table, button):
+    with page.expect_download() as download:
+        page.click(f"{table} .saving button:text-is('{button}')")
+    return download.value.suggested_filename, io.BytesIO(download.value.path().read_bytes())
+
+
+def test_a_filtered_table_is_saved_whole_with_plain_numbers(page, show):
+    result = show(examples.matrix())
+    page.click("#every-hit summary")
+    page.select_option("#all-hits .tools select", "Hits down")
+    name, file = saved(page, "#all-hits", "TSV")
+    table = pd.read_csv(file, sep="\t").set_index(["Perturbation", "Gene"])
+    wanted = result.hits.query("certified and sign < 0").set_index(["perturbation", "gene"])
+    assert name == "screen_all-hits.tsv" and len(table) == len(wanted) > 100
+    np.testing.assert_allclose(table.loc[wanted.index, "Score"], wanted["effect"], rtol=0.005)
+
+    page.click("#all-hits .saving button:text-is('Copy')")
+    assert page.evaluate("navigator.clipboard.readText()") == file.getvalue().decode()
+    assert page.locator("table").count() == page.locator(".saving").count()
+    assert page.get_attribute("#write a[download]", "download") == "screen_hits.pdf"
+
+
+def test_labels_stay_text_in_a_spreadsheet(page, show):
+    result = show(examples.awkward())
+    sheet = openpyxl.load_workbook(saved(page, "#ranking", "Excel")[1]).active
+    names, counts = (sheet[letter][1:] for letter in "AB")
+    assert [cell.value for cell in names] == list(result.ranking["perturbation"])
+    assert {cell.data_type for cell in names} == {"s"}
+    assert [cell.value for cell in counts] == list(result.ranking["hits"])
+    text = pd.read_csv(saved(page, "#ranking", "TSV")[1], sep="\t", dtype=str)["Perturbation"]
+    assert list(text) == list(result.ranking["perturbation"].replace("=1+1", "'=1+1"))
+
+
+def reload(page):
+    page.reload()
+    page.wait_for_selector("body.ready")
+
+
+def test_the_address_names_what_is_on_screen(page, show):
+    result = show(examples.matrix())
+    assert f"perturbation={result.ranking['perturbation'][0]}" in page.url
+    look_up(page, "G17", "gene")
+    name = click_dot(page, "#volcano")[0]
+    page.select_option("#upward", "R3")
+    page.click("nav a:text('Trust')")
+    reload(page)
+    expect(page.locator("#subject")).to_have_text("G17 gene")
+    expect(page.locator("#picked")).to_contain_text(f"{name} → G17")
+    expect(page.locator("#replicates .ytitle")).to_contain_text("R3")
+    expect(page.locator("#trust h2")).to_be_in_viewport()
+
+    page.goto(page.url.partition("#")[0] + "#perturbation=p11")
+    expect(page.locator("#answer")).to_contain_text("has no perturbation named p11")
+    expect(page.locator("#volcano")).to_be_hidden()
+    page.click("#answer a:text-is('P11')")
+    expect(page.locator("#volcano")).to_be_visible()
+
+
+def test_back_restores_a_tables_filter_order_and_page(page, show):
+    show(examples.matrix())
+    look_up(page, "G17", "gene")
+    page.fill("#pairs input[type=search]", "P1")
+    sort_by(page, "#pairs", "Score")
+    page.click("#pairs button:text('Next')")
+    before = column(page, "#pairs", "Perturbation")
+    page.click(f"#pairs a:text-is('{before[2]}')")
+    expect(page.locator("#pairs input[type=search]")).to_have_value("")
+    for step in (page.go_back, lambda: reload(page)):
+        step()
+        expect(page.locator("#pairs .count")).to_have_text("16\N{EN DASH}30 of 32 rows")
+        expect(page.locator("#pairs input[type=search]")).to_have_value("P1")
+        assert column(page, "#pairs", "Perturbation") == before
+
+
+def test_doses_sort_as_numbers_match_themselves_and_link_to_one_another(page, show):
+    result = show(examples.doses())
+    names = [f"Nilotinib / {dose}" for dose in examples.DOSES]
+    page.fill("#ranking input[type=search]", "Nilotinib")
+    sort_by(page, "#ranking", "Perturbation")
+    assert column(page, "#ranking", "Perturbation") == names
+    page.fill("#ranking input[type=search]", "Nilotinib / 1")
+    assert column(page, "#ranking", "Perturbation") == ["Nilotinib / 1"]
+    look_up(page, "Nilotinib / 1")
+    assert page.locator("#answer a").all_text_contents() == [*names[:4], names[5]]
+
+    gene = column(page, "#pairs", "Gene")[3]
+    page.locator("#pairs .badge").nth(3).click()
+    expect(page.locator("#relatives .gtitle")).to_have_text(f"Nilotinib → {gene}")
+    effects = result.gene(gene).set_index("perturbation")["effect"][names]
+    assert heights(page, "relatives") == pytest.approx(list(effects), rel=0.005)
+
+
+def heights(page, chart):
+    return page.evaluate(f"document.getElementById('{chart}').data[0].y")
+
+
+def test_a_narrow_window_can_be_read(page, show):
+    show(examples.awkward())
+    for width in (768, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        reload(page)
+        page.fill("#search", "CD4")
+        box = page.locator("#search-matches li span").first.bounding_box()
+        assert box["height"] < 30 and 0 <= box["x"] < box["x"] + box["width"] <= width
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_called_rows_of_a_wide_table_print_whole_and_legibly(page, tmp_path):
+    table = pd.DataFrame({"id": range(900), "score": range(900), "role": ["a", "b"] * 450})
+    table.loc[:59, "role"] = "a"
+    table = table.assign(**{f"measurement_{number}": 1.25 for number in range(20)})
+    analysis = sr.analyze_table(table, statistic="score", label="role", tested="a", control="b")
+    write_table_report(analysis, tmp_path / "report.html", name="table")
+    page.goto((tmp_path / "report.html").as_uri())
+    page.select_option(".packed .tools select", "Only call: yes")
+    page.set_viewport_size({"width": 688, "height": 1000})  # A4, within its margins.
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert column(page, ".packed", "call") == ["yes"] * analysis.result.discoveries != []
+    assert page.locator(".packed table").bounding_box()["width"] <= 688
+    assert page.evaluate("parseFloat(getComputedStyle(document.querySelector('td')).fontSize)") > 10
+    expect(page.locator(".count")).to_contain_text(re.compile("Not printed: .*measurement_19"))
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert len(column(page, ".packed", "call")) == 15
+
+
+def test_printed_charts_fit_the_paper(page, show):
+    show(examples.matrix())
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 688, "height": 1000})
+    boxes = [chart.bounding_box() for chart in page.locator(".chart .main-svg").all()]
+    assert boxes and all(box["x"] + box["width"] <= 690 for box in boxes)

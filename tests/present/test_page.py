@@ -11,16 +11,11 @@ import pytest
 from present import examples
 
 import signrate as sr
-from signrate.present import (
-    Section,
-    explorer,
-    html_summary,
-    save_figures,
-    save_table_figures,
-    write_report,
-    write_table_report,
-)
-from signrate.present.page import glossary
+from signrate.present import explorer
+from signrate.present.figures import save_figures, save_table_figures
+from signrate.present.page import Section, glossary
+from signrate.present.screen import html_summary, write_report
+from signrate.present.table import write_table_report
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -122,7 +117,7 @@ def test_the_verdict_names_a_swapped_pair(written):
     assert verdict.count(finding.text.replace("`", "")) == 1
 
 
-def test_activity_and_the_best_buy_are_drawn_and_worded(tmp_path):
+def test_activity_and_planning_are_drawn_and_worded(tmp_path):
     screen = sr.simulate_screen(perturbations=8, genes=60, control_cells=400, plates=1)
     design = {"perturbation": "perturbation", "control": "control", "unit": "cell"}
     result = sr.analyze(screen, **design, calibrate={"unit": "well"}, planning=True)
@@ -190,7 +185,7 @@ def test_the_manuals_glossary_is_the_pages():
 
 
 def test_the_report_imports_nothing_slow():
-    code = "import sys, signrate.present; print(*sys.modules)"
+    code = "import sys, signrate.present.screen; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

@@ -2,7 +2,7 @@
 TABLE_FILES = [
     *("curve.tsv", "hits.tsv", "ranking.tsv", "decoys.tsv", "neighbours.tsv", "skipped.tsv"),
     *("perturbations.tsv", "strata.tsv", "genes.tsv", "replicates.tsv", "training_range.tsv"),
-    "settings.json",
+    *("lost.tsv", "settings.json"),
 ]
 REPORT_FILES = [
     *("report.html", "summary.txt", "all_pairs", "curve.png", "diagnostics.png"),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from signrate.analysis.pairs import Pairs
+from signrate.diagnostics.diagnose import diagnose
 from signrate.diagnostics.result import Diagnostics
 from signrate.errors import InputError, nearest
 from signrate.labels import likeness
@@ -15,11 +16,14 @@ from signrate.settings import STRONG, Settings
 from signrate.stats.curve import ratio
 from signrate.stats.strong import find_strong
 from signrate.store.scores import Scores
+from signrate.studies.curve import curve_table
+from signrate.studies.neighbours import neighbours
 
 if TYPE_CHECKING:
     from signrate.studies.calibration import Calibration
     from signrate.studies.planning import Planning
 
+_TABLES = ("hits", "ranking", "decoys", "curve", "skipped", "lost", "gene_sets", "neighbours")
 _DIAGNOSTIC_TABLES = ("perturbations", "strata", "genes", "replicates", "training_range")
 
 
@@ -31,18 +35,12 @@ class Conclusions:
     ----------
     scores, settings
         What ``scores.h5ad`` holds, and the settings that were used.
-    curve
-        A row per threshold, as in ``curve.tsv``.
-    diagnostics
-        What went wrong, if anything did.
     calibration, planning
         Which perturbations are active, and what the next screen should spend on, if asked for.
     """
 
     scores: Scores
     settings: Settings
-    curve: pd.DataFrame
-    diagnostics: Diagnostics
     calibration: "Calibration | None" = None
     planning: "Planning | None" = None
 
@@ -51,9 +49,24 @@ class Conclusions:
         """Reads any pair's effect and test, for the tables below."""
         return Pairs(self.scores)
 
+    @cached_property
+    def curve(self) -> pd.DataFrame:
+        """A row per threshold, as in ``curve.tsv``."""
+        return curve_table(self.scores, self.settings)
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """What went wrong, if anything did."""
+        return diagnose(self.scores)
+
     @property
     def simulated(self) -> bool:
         return self.scores.simulated
+
+    @property
+    def noun(self) -> str:
+        """What this screen calls a perturbation."""
+        return "target" if self.settings.kind == "guides" else "perturbation"
 
     @property
     def skipped(self) -> pd.DataFrame:
@@ -64,6 +77,38 @@ class Conclusions:
     def headline(self) -> pd.Series:
         """The curve's row for strong calls: abs(z) >= 3.29, or its equal in other units."""
         return self.curve[self.curve["threshold"] == self.scores.assay.strong].iloc[0]
+
+    @property
+    def interval(self) -> np.ndarray:
+        """The limits of the strong calls' agreement; NaN if too few perturbations hold them."""
+        return self.headline[["agreement_low", "agreement_high"]].to_numpy(float)
+
+    @cached_property
+    def lost(self) -> pd.DataFrame:
+        """The perturbations of the input that lost all their rows, and why: ``lost.tsv``."""
+        lost = self.scores.assay.facts.get("lost", {})
+        rows = [(name, reason) for reason, names in lost.items() for name in names]
+        return pd.DataFrame(rows, columns=["perturbation", "reason"], dtype=object)
+
+    @property
+    def flagged(self) -> set[str]:
+        """The labels that the diagnostics blame for some fault."""
+        return {name for finding in self.diagnostics.findings for name in finding.culprits}
+
+    @cached_property
+    def gene_sets(self) -> pd.DataFrame | None:
+        """Each perturbation's effect on each gene set, with the setting `gene_sets`."""
+        if (stored := self.scores.tables.get("gene_sets")) is None:
+            return None
+        table = stored.copy()
+        place = table.columns.get_loc("q_value") + 1
+        table.insert(place, "certified", table["q_value"] <= self.settings.q)
+        return table
+
+    @cached_property
+    def neighbours(self) -> pd.DataFrame:
+        """The perturbations that most resemble each one, as in ``neighbours.tsv``."""
+        return neighbours(self.scores)
 
     @cached_property
     def hits(self) -> pd.DataFrame:
@@ -181,9 +226,7 @@ class Conclusions:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return every table that a run writes, by the name of its file."""
-        tables = {
-            name: getattr(self, name) for name in ("hits", "ranking", "decoys", "curve", "skipped")
-        }
+        tables = self.scores.tables | {name: getattr(self, name) for name in _TABLES}
         tables |= {name: getattr(self.diagnostics, name) for name in _DIAGNOSTIC_TABLES}
         if self.calibration:
             tables["activity"] = self.calibration.activity
@@ -191,7 +234,7 @@ class Conclusions:
             tables["control_curve"] = self.calibration.curve
         if self.planning:
             tables["planning"] = self.planning.table
-        return tables | self.scores.tables
+        return {name: table for name, table in tables.items() if table is not None}
 
 
 def _number(name: object, names: list[str]) -> int:

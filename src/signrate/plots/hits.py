@@ -125,7 +125,7 @@ def plot_effects(
     """Draw effects from the lowest to the highest: one perturbation's, or those on one `gene`."""
     subject = _subject(conclusions, perturbation, gene)
     pairs = subject.pairs(conclusions)
-    noun = conclusions.scores.assay.readout if subject.across == "gene" else "perturbation"
+    noun = conclusions.scores.assay.readout if subject.across == "gene" else conclusions.noun
     ax.axhline(0, color=GREY, lw=0.5)
     ax.set(xlabel=literal(f"{capital(noun)}s, by effect"), ylabel=_effect_name(conclusions))
     ax.set_title(_title(subject, pairs))
@@ -187,7 +187,9 @@ def _scatter(
     diagonal: bool = False,
 ) -> None:
     """Draw the pairs at `x` and `y`, with hits in colour and the strongest named."""
-    points = pairs[[subject.across, "effect", "effect_se", "q_value", "certified", "sign"]]
+    points = pairs[
+        [subject.across, "effect", "effect_se", "p_value", "q_value", "certified", "sign"]
+    ]
     points = points.assign(x=np.asarray(x, float), y=np.asarray(y, float))
     points = points[np.isfinite(points["x"]) & np.isfinite(points["y"])]
     if points.empty:

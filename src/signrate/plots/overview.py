@@ -20,7 +20,7 @@ def draw_overview(figure: Figure, conclusions: Conclusions) -> None:
     """Draw the ranking, the leading perturbation and the curve. Best at `SIZE`."""
     ranking, leading, agreement = figure.subplots(1, 3)
     hits.plot_ranking(ranking, conclusions)
-    if _has_volcano(conclusions):
+    if has_volcano(conclusions):
         hits.plot_volcano(leading, conclusions)
     else:
         hits.plot_replicates(leading, conclusions)
@@ -41,7 +41,7 @@ def draw_hits(figure: Figure, conclusions: Conclusions) -> None:
     ranking, heatmap = upper.subplots(1, 2, width_ratios=(1, 1.7))
     hits.plot_ranking(ranking, conclusions, top=18)
     hits.plot_heatmap(heatmap, conclusions, rows=18, columns=24)
-    if _has_volcano(conclusions):
+    if has_volcano(conclusions):
         volcano, replicates = lower.subplots(1, 2)
         hits.plot_volcano(volcano, conclusions)
         panels = [ranking, heatmap, volcano, replicates]
@@ -52,35 +52,6 @@ def draw_hits(figure: Figure, conclusions: Conclusions) -> None:
     for letter, ax in zip("abcd", panels, strict=False):
         ax.set_title(ax.get_title("left"), size=9)
         ax.annotate(letter, (0, 1), (-14, 6), "axes fraction", "offset points", size=12)
-
-
-def describe_hits(conclusions: Conclusions) -> list[str]:
-    """Write the legend of `draw_hits`, a sentence or two for each panel."""
-    assay, lead = conclusions.scores.assay, views.leading_subject(conclusions)
-    if lead.axis == "perturbation":
-        effects = f"The effect of {lead.name} on each {assay.readout}"
-    else:
-        effects = f"The effect of each perturbation on {lead.name}"
-    if conclusions.n_hits:
-        shown, key = "hits", f" Hits (q ≤ {conclusions.settings.q:g}): red, up; blue, down."
-    else:
-        shown, key = "calls whose sign recurred", " None is a confirmed hit."
-
-    if views.is_narrow(conclusions):
-        ranking = f"{effects}, in order.{key}"
-    else:
-        ranking = f"Numbers of {shown}, for the perturbations with the most.{key}"
-    if views.is_one_list(conclusions):
-        heatmap = f"The strongest {shown}, in each {assay.replicate}."
-    else:
-        heatmap = f"The leading perturbations' effects on the {assay.readout}s they change most, "
-        heatmap += "ordered by average-linkage clustering."
-    volcano = f"{effects}, {'in order' if conclusions.obstacle else 'against its q-value'}."
-    first, second, *_ = (
-        views.name_replicate(conclusions, name) for name in views.replicate_columns(conclusions)
-    )
-    replicates = f"{effects}, in {first} and in {second}. Dotted line: equality."
-    return [ranking, heatmap, *([volcano] if _has_volcano(conclusions) else []), replicates]
 
 
 def draw_curve(figure: Figure, conclusions: Conclusions) -> None:
@@ -109,10 +80,10 @@ def plot_agreement(ax: Axes, conclusions: Conclusions) -> None:
     shown = curve[(curve["discoveries"] > 0) & curve["rsp"].notna()]
     if shown.empty:
         return
-    if views.has_band(conclusions):
+    if shown["agreement_low"].notna().any():
         band = f"{conclusions.settings.confidence_level:.0%} confidence interval"
-        limits = shown["rsp_low"], shown["rsp_high"]
-        ax.fill_between(shown["discoveries"], *limits, color=BLUE, alpha=0.1, lw=0, label=band)
+        limits = shown["agreement_low"], shown["agreement_high"]
+        ax.fill_between(shown["discoveries"], *limits, color=BLUE, alpha=0.18, lw=0, label=band)
     calls, agreement = conclusions.headline["discoveries"], conclusions.headline["rsp"]
     if calls:
         label = f"{agreement:.1%} of the {counted(calls, 'strong call')}"
@@ -120,6 +91,6 @@ def plot_agreement(ax: Axes, conclusions: Conclusions) -> None:
     ax.legend(loc="lower right")
 
 
-def _has_volcano(conclusions: Conclusions) -> bool:
+def has_volcano(conclusions: Conclusions) -> bool:
     """Without q-values, a narrow screen's volcano would only repeat its ranking."""
     return not (conclusions.obstacle and views.is_narrow(conclusions))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
@@ -22,12 +23,17 @@ GREY, PALE = "#777777", "#BBBBBB"
 UP, DOWN = VERMILION, BLUE
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY)
 
+# Matplotlib's own font has no Chinese, Japanese or Korean. It turns to these, where installed.
+_EAST_ASIAN = ("Noto Sans CJK JP", "WenQuanYi Micro Hei", "Arial Unicode MS", "Microsoft YaHei")
+_INSTALLED = font_manager.get_font_names()
+
 _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
+    "font.family": ["DejaVu Sans", *(name for name in _EAST_ASIAN if name in _INSTALLED)],
     "font.size": 9,
     "legend.fontsize": 8,
     "legend.frameon": False,

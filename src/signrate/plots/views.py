@@ -45,14 +45,10 @@ def is_one_list(conclusions: Conclusions) -> bool:
 
 
 def is_narrow(conclusions: Conclusions) -> bool:
-    """Say whether the screen has a single perturbation, or only a few readouts."""
+    """Say whether the screen has one perturbation, only a few readouts, or guide counts."""
     scores = conclusions.scores
-    return len(scores.names) == 1 or len(scores.genes) < _FEW_READOUTS
-
-
-def has_band(conclusions: Conclusions) -> bool:
-    """Say whether the band is worth drawing. With one independent group it allows anything."""
-    return conclusions.scores.n_blocks > 1
+    few = len(scores.genes) < _FEW_READOUTS or scores.settings.kind == "guides"
+    return few or len(scores.names) == 1
 
 
 def name_replicate(conclusions: Conclusions, name: str) -> str:
@@ -71,18 +67,20 @@ def leading_subject(conclusions: Conclusions) -> Subject:
 
 
 def findings(conclusions: Conclusions) -> pd.DataFrame:
-    """Return the hits or, where there are none, the calls whose sign recurred."""
+    """Return the hits or, without any, the calls that recurred in perturbations without a fault."""
     table = conclusions.hits
-    return table[table["certified"] if conclusions.n_hits else table["agreement"] > 0.5]
+    if conclusions.n_hits:
+        return table[table["certified"]]
+    return table[(table["agreement"] > 0.5) & ~table["perturbation"].isin(conclusions.flagged)]
 
 
 def strongest_first(pairs: pd.DataFrame) -> pd.DataFrame:
-    """Order pairs by q-value, and those that tie by their effect less two standard errors.
+    """Order pairs by q-value, then by p-value, and then by their effect less two standard errors.
 
     By size alone, the noisy effects on rare genes would lead. The page's script does the same.
     """
     sizes = pairs["effect"].abs() - 2 * pairs["effect_se"].fillna(0)
-    return pairs.iloc[np.lexsort((-sizes.to_numpy(), pairs["q_value"].to_numpy()))]
+    return pairs.iloc[np.lexsort((-sizes, pairs["p_value"], pairs["q_value"]))]
 
 
 def in_turns(pairs: pd.DataFrame, groups: list[str]) -> pd.DataFrame:
@@ -94,7 +92,9 @@ def in_turns(pairs: pd.DataFrame, groups: list[str]) -> pd.DataFrame:
 
 
 def ranked(conclusions: Conclusions) -> pd.DataFrame:
-    """Return the ranking. Without hits, its `up` and `down` count the calls that recurred."""
+    """Return the ranking. Without hits, its `up` and `down` count the calls that recurred,
+    and perturbations with a fault come last.
+    """
     ranking = conclusions.ranking
     if conclusions.n_hits:
         return ranking
@@ -103,7 +103,9 @@ def ranked(conclusions: Conclusions) -> pd.DataFrame:
         rows["perturbation"].value_counts().reindex(ranking["perturbation"], fill_value=0).values
         for rows in (found[found["sign"] > 0], found[found["sign"] < 0])
     )
-    return ranking.assign(up=up, down=down).iloc[np.argsort(-(up + down), kind="stable")]
+    by_calls = -(up + down) if conclusions.obstacle else np.zeros(len(ranking))
+    order = np.lexsort((by_calls, ranking["perturbation"].isin(conclusions.flagged)))
+    return ranking.assign(up=up, down=down).iloc[order]
 
 
 def replicate_columns(conclusions: Conclusions) -> dict[str, str]:

@@ -10,6 +10,7 @@ from signrate.plots import views
 from signrate.plots.style import capital
 from signrate.present.columns import Packed, pack
 from signrate.present.page import glossary
+from signrate.present.wording import about_contrast
 
 # With plotly.js, the figures and the other tables, this keeps a page under 25 MB.
 _MOST_BYTES = 16_000_000
@@ -18,7 +19,8 @@ _MOST_VALUES, _VALUES_IF_NOT_WHOLE = 10_500_000, 4_500_000
 _FEWEST_IN_FULL = 3  # Perturbations that keep all their genes, however many hits there are.
 _HEATMAP_ROWS, _HEATMAP_COLUMNS = 40, 60
 _GENES_NAMED, _LONGEST_HEADING = 3, 20
-_ROWS_AT_ONCE = 100
+_MOST_FURTHER_VALUES = 1_500_000  # In each table of guides, doses, pathways or neighbours.
+_HEADINGS = {"effect_se": "Standard error", "certified": "Hit", "gene_set": "Pathway"}
 # `static/explorer.js` knows these by their places.
 _RESULTS = ["hit, up", "hit, down", "not a hit", "cannot tell"]
 
@@ -29,15 +31,17 @@ def explorer_data(conclusions: Conclusions) -> dict[str, Any]:
     ranking = views.ranked(conclusions)
     names = pd.Index(ranking["perturbation"].astype(object))
     lead, found = views.leading_subject(conclusions), views.findings(conclusions)
-    first = names[0]
-    if lead.axis == "gene" and len(found):
-        first = views.strongest_first(found)["perturbation"].iloc[0]
+    of_guides = conclusions.settings.kind == "guides"
+    first = lead if of_guides else views.Subject("perturbation", names[0])
     return {
         "q": conclusions.settings.q,
         "obstacle": conclusions.obstacle and conclusions.obstacle.replace("`", ""),
         "anyHits": bool(conclusions.n_hits),
         "words": {
+            "perturbation": conclusions.noun,
             "gene": assay.readout,
+            "on": "in" if of_guides else "on",
+            "variant": " / ".join(scores.perturbations.columns[1:]),
             "row": assay.row,
             "replicate": assay.replicate,
             "effect": assay.effect,
@@ -45,8 +49,11 @@ def explorer_data(conclusions: Conclusions) -> dict[str, Any]:
             "level": assay.level,
         },
         "decoyHits": conclusions.decoys["hits"].tolist(),
-        "first": first,
-        "lead": {"axis": lead.axis, "name": lead.name},
+        "contrast": about_contrast(scores),
+        "first": vars(first),
+        "lead": vars(lead),
+        "setsOf": "gene" if of_guides else "perturbation",
+        "further": _pack_further(conclusions, names),
         "problems": [
             {"names": list(finding.culprits), "text": finding.text.replace("`", "")}
             for finding in conclusions.diagnostics.findings
@@ -62,7 +69,7 @@ def explorer_data(conclusions: Conclusions) -> dict[str, Any]:
 def _fit_pairs(conclusions: Conclusions, names: pd.Index) -> dict[str, Any]:
     """Pack the best hits and calls, and all genes of as many leading perturbations as fit."""
     genes, listed = conclusions.scores.genes.index, conclusions.hits
-    width = 5 + len(conclusions.scores.used)
+    width = 6 + len(conclusions.scores.used) + len(conclusions.scores.matrices)
     most = min(len(listed), _MOST_VALUES // width)
     if len(names) * len(genes) * width <= _MOST_VALUES:
         in_full = len(names)
@@ -100,13 +107,21 @@ def _pack_pairs(conclusions: Conclusions, pairs: pd.DataFrame) -> dict[str, Any]
     result = np.select([hit & (pairs["sign"] > 0), hit, pairs["q_value"].notna()], [0, 1, 2], 3)
     results = pd.Series(pd.Categorical.from_codes(result, _RESULTS))
     columns = {
-        "perturbation": pack(pairs["perturbation"], "Perturbation"),
+        "perturbation": pack(pairs["perturbation"], capital(conclusions.noun)),
         "gene": pack(pairs["gene"], capital(assay.readout)),
         "result": pack(results, "Result", about=terms["Hit"]),
         "effect": pack(pairs["effect"], effect, about=f"Effect: {assay.effect}", style="signed"),
         "error": pack(pairs["effect_se"], "Standard error"),
+        "p": pack(pairs["p_value"], "p-value", about=terms["p-value"]),
         "q": pack(pairs["q_value"], "q-value", about=terms["q-value"]),
     }
+    for groups in conclusions.settings.interaction.values():
+        for side, group in zip(("first", "second"), groups, strict=True):
+            if f"effect_{side}" in conclusions.scores.matrices:
+                columns[side] = pack(pairs[f"effect_{side}"], f"Effect in {group}", style="signed")
+    if "lowest_active_dose" in conclusions.scores.matrices:
+        title = f"Lowest active {conclusions.settings.trend}"
+        columns["lowest"] = pack(pairs["lowest_active_dose"], title)
     if "guides" in pairs:
         columns["agreeing"] = pack(pairs["guides_agreeing"], "Guides agreeing")
         columns["guides"] = pack(pairs["guides"], "Guides")
@@ -124,6 +139,7 @@ def _pack_ranking(
     scores, assay = conclusions.scores, conclusions.scores.assay
     names = ranking["perturbation"].astype(object)
     judged = ranking["best_q"].notna()
+    strongest = f"The effect on the {assay.readout} with the strongest evidence: {assay.effect}"
     counts = ranking[["up", "down"]].where(judged, axis=0) if conclusions.n_hits else ranking
     columns = {
         "perturbation": pack(names.astype(pd.CategoricalDtype(names)), "Perturbation"),
@@ -134,9 +150,13 @@ def _pack_ranking(
             names.map(_strongest_genes(found)),
             "Strongest hits" if conclusions.n_hits else "Strongest calls",
         ),
+        "effect": pack(ranking["effect"], "Best effect", about=strongest, style="signed"),
         "q": pack(ranking["best_q"], "Best q", about=glossary()["q-value"]),
     }
-    if ranking["own_effect"].notna().any():
+    if scores.perturbations.shape[1] > 1:
+        families = pd.Series(scores.perturbations.iloc[:, 0].to_numpy(), scores.names)
+        columns["family"] = pack(names.map(families), "")
+    if "own_effect" in ranking and ranking["own_effect"].notna().any():
         about = f"The {assay.effect} of the targeted gene itself: its knock-down, if negative."
         columns["own"] = pack(
             ranking["own_effect"], "Own gene", about=about, missing="not measured", style="signed"
@@ -154,9 +174,33 @@ def _pack_ranking(
     return columns
 
 
+def _pack_further(conclusions: Conclusions, names: pd.Index) -> dict[str, dict[str, Packed]]:
+    """Pack the tables behind the other views. A long one keeps its leading rows."""
+    tables, settings = conclusions.tables(), conclusions.settings
+    headings = _HEADINGS | {"gene": conclusions.scores.assay.readout, "dose": settings.trend}
+    further = {}
+    for key in ("guides", "doses", "gene_sets", "neighbours"):
+        if key not in tables or tables[key].empty:
+            continue
+        table = tables[key].drop(columns=["sign", "rank"], errors="ignore")
+        if key == "gene_sets":
+            table = table.sort_values(["q_value", "p_value"])
+        else:
+            table = table.iloc[np.argsort(names.get_indexer(table["perturbation"]), kind="stable")]
+        further[key] = {
+            name: pack(
+                values,
+                capital(headings.get(name) or name.replace("_value", "-value").replace("_", " ")),
+                style="signed" if name == "effect" else "",
+            )
+            for name, values in table.head(_MOST_FURTHER_VALUES // table.shape[1]).items()
+        }
+    return further
+
+
 def _strongest_genes(found: pd.DataFrame) -> dict[str, str]:
     """Name each perturbation's few strongest genes, with an arrow for the direction."""
-    needed = ["perturbation", "gene", "sign", "effect", "effect_se", "q_value"]
+    needed = ["perturbation", "gene", "sign", "effect", "effect_se", "p_value", "q_value"]
     ordered = views.strongest_first(found[needed])
     best = ordered.groupby("perturbation", observed=True).head(_GENES_NAMED)
     named: dict[str, list[str]] = {}
@@ -177,11 +221,9 @@ def _tally_genes(conclusions: Conclusions) -> dict[str, list[int]]:
 
 def _have_q_values(conclusions: Conclusions) -> np.ndarray:
     """Say which genes have any q-value. The first few perturbations usually settle it."""
-    rows, genes = conclusions.scores.z.shape[1:]
-    judged = np.zeros(genes, bool)
-    for start in range(0, 0 if conclusions.obstacle else rows, _ROWS_AT_ONCE):
-        some = conclusions.all_pairs.tests(slice(start, start + _ROWS_AT_ONCE), slice(None))[1]
-        judged |= np.isfinite(some).any(axis=0)
+    judged = np.zeros(len(conclusions.scores.genes), bool)
+    for block in () if conclusions.obstacle else conclusions.all_pairs.blocks():
+        judged |= np.isfinite(conclusions.all_pairs.tests(*block)[1]).any(axis=0)
         if judged.all():
             break
     return judged

@@ -77,6 +77,11 @@ def static(*names: str) -> str:
     return "\n".join((folder / name).read_text(encoding="utf-8") for name in names)
 
 
+def page_script(*own: str) -> str:
+    """Join the scripts that every report has around a page's `own`."""
+    return static("columns.js", "address.js", "saving.js", "table.js", *own, "page.js")
+
+
 def plotly_script() -> str:
     """Return plotly.js, licence notices included, without the cost of importing plotly."""
     package = find_spec("plotly")

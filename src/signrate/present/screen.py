@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from signrate.analysis.conclusions import Conclusions
-from signrate.plots import overview, views
-from signrate.present import wording
+from signrate.plots import views
+from signrate.present import legends, methods, verdict, wording
 from signrate.present.explorer import explorer_data
 from signrate.present.figures import Figures, draw_figures
-from signrate.present.page import Section, plotly_script, render, static, write_page
+from signrate.present.page import Section, page_script, plotly_script, render, write_page
 
-_SCRIPTS = ("columns.js", "table.js", "charts.js", "wording.js", "explorer.js", "page.js")
+_SCRIPTS = ("charts.js", "wording.js", "views.js", "explorer.js")
 _HITS_IN_NOTEBOOK = 8
 
 
@@ -40,7 +38,7 @@ def write_report(
     write_page(
         page,
         "screen.html",
-        scripts=[plotly_script(), static(*_SCRIPTS)],
+        scripts=[plotly_script(), page_script(*_SCRIPTS)],
         settings=conclusions.settings.model_dump(mode="json", exclude_none=True),
         name=name,
         extras=extras,
@@ -48,11 +46,14 @@ def write_report(
         explorer=explorer_data(conclusions),
         lead=views.leading_subject(conclusions),
         narrow=views.is_narrow(conclusions),
-        legend=overview.describe_hits(conclusions),
+        legend=legends.hits_legend(conclusions),
+        curve_legend=legends.curve_legend(conclusions),
+        left_out=[*verdict.about_unused_replicates(scores), *scores.notes],
+        methods=methods.methods(conclusions),
+        assumptions=methods.assumptions(conclusions),
         training=wording.name_replicates(scores, scores.training),
         validating=wording.name_replicates(scores, scores.validating),
-        band=views.has_band(conclusions),
-        decoys=_decoy_table(conclusions),
+        decoys=conclusions.decoys.query("hits > 0").sort_values("hits", ascending=False),
         **_verdict(conclusions),
     )
 
@@ -60,14 +61,14 @@ def write_report(
 def html_summary(conclusions: Conclusions) -> str:
     """Return the verdict and the strongest hits, as a fragment of HTML for a notebook."""
     hits = conclusions.hits
-    strongest = views.strongest_first(hits[hits["certified"]]).head(_HITS_IN_NOTEBOOK)
+    strongest = hits[hits["certified"]].head(_HITS_IN_NOTEBOOK)
     return render("summary.html", strongest=strongest, **_verdict(conclusions))
 
 
 def _verdict(conclusions: Conclusions) -> dict[str, Any]:
     """Part the summary into its headline, what went wrong, and the rest."""
-    headline, *rest = wording.verdict(conclusions)
-    problems = wording.problems(conclusions)
+    headline, *rest = verdict.verdict(conclusions)
+    problems = verdict.problems(conclusions)
     return {
         "result": conclusions,
         "assay": conclusions.scores.assay,
@@ -76,9 +77,3 @@ def _verdict(conclusions: Conclusions) -> dict[str, Any]:
         "verdict": [sentence for sentence in rest if sentence not in problems],
         "problems": problems,
     }
-
-
-def _decoy_table(conclusions: Conclusions) -> pd.DataFrame:
-    """List the decoys that got hits. The page only counts the others."""
-    decoys = conclusions.decoys
-    return decoys[decoys["hits"] > 0].sort_values("hits", ascending=False, kind="stable")

@@ -7,7 +7,7 @@ from typing import Any
 from signrate.analysis.table_result import TableResult
 from signrate.present import table_wording
 from signrate.present.figures import Figures, draw_table_figures
-from signrate.present.page import static, write_page
+from signrate.present.page import page_script, write_page
 
 
 def write_table_report(
@@ -26,12 +26,13 @@ def write_table_report(
     write_page(
         page,
         "table.html",
-        scripts=[static("columns.js", "table.js", "page.js")],
+        scripts=[page_script()],
         settings=settings or {},
         name=name,
         simulated=simulated,
         verdict=table_wording.summary(analysis),
         methods=table_wording.methods(analysis),
         rows=rows,
+        second_control="second_control" in analysis.values,
         figures=figures or draw_table_figures(analysis, simulated),
     )

@@ -4,22 +4,12 @@ import numpy as np
 
 from signrate.analysis.table_result import TableResult, name_rows
 from signrate.errors import counted, listing
+from signrate.present.wording import PROCEDURES
 from signrate.ranc.adjust import reject, simes_pvalue
 from signrate.ranc.pvalues import ranc_pvalues
 from signrate.ranc.resolution import controls_needed
 
 FALSIFICATION_LEVEL = 0.05
-_PROCEDURES = {
-    "bh": "the Benjamini-Hochberg procedure",
-    "bonferroni": "Bonferroni's correction",
-    "holm": "Holm's procedure",
-    "hochberg": "Hochberg's procedure",
-    "hommel": "Hommel's procedure",
-    "lehmann-romano": "the Lehmann-Romano step-down procedure",
-    "fixed-sequence": "fixed-sequence testing in the order of the rows",
-    "fallback": "the fallback procedure, with equal weights in the order of the rows",
-    "empirical-process": "the empirical-process step-up rule",
-}
 _SIGNIFICANT = {"less": "low", "greater": "high", "two-sided": "low or high"}
 
 
@@ -70,7 +60,7 @@ def methods(analysis: TableResult) -> str:
             if result.alternative == "two-sided"
             else "."
         ),
-        f"Calls were made {_error_rate(analysis)} by {_PROCEDURES[result.method]}.",
+        f"Calls were made {_error_rate(analysis)} by {PROCEDURES[result.method]}.",
     ]
     if (cutoff := analysis.settings.cutoff) is not None:
         place = "the pooled median" if cutoff == "median" else cutoff

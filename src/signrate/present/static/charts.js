@@ -7,10 +7,7 @@ const MOST_HIDDEN = 4; // A name that would hide more dots could not be read.
 const MOST_DOTS = 2500;
 const RISES = [0, 12, -12, 24, -24, 38, -38]; // Where a name may stand, in pixels above its dot.
 
-/** Plotly reads tags and entities in text, so a user's label must be escaped. */
-function literal(text) {
-  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-}
+// Plotly reads tags and entities in text, so every label passes through `literal`.
 
 /** Fit a label on one short line, keeping both ends, which tell labels apart. */
 function shortened(text, width = 24) {
@@ -19,7 +16,8 @@ function shortened(text, width = 24) {
   return [...letters.slice(0, width / 2), "…", ...letters.slice(1 - width / 2)].join("");
 }
 
-async function drawChart(host, traces, layout, onPick) {
+/** `name` lists what the chart shows, for the file that its camera saves. */
+async function drawChart(host, traces, layout, name, onPick = () => {}) {
   if (document.body.classList.contains("simulated")) {
     const corner = { x: 1, y: 1, xref: "paper", yref: "paper", yanchor: "bottom" };
     const font = { color: COLORS.up, size: 10 };
@@ -27,6 +25,7 @@ async function drawChart(host, traces, layout, onPick) {
     layout.annotations = [...(layout.annotations ?? []), stamp];
   }
   const hoverlabel = { bgcolor: "#fff", bordercolor: COLORS.line, font: FONT, align: "left" };
+  const filename = fileName(...name, host.id);
   await Plotly.newPlot(
     host,
     traces,
@@ -36,7 +35,7 @@ async function drawChart(host, traces, layout, onPick) {
       displaylogo: false,
       typesetMath: false,
       modeBarButtons: [["toImage", "resetScale2d"]],
-      toImageButtonOptions: { format: "svg", filename: host.id, width: null, height: null },
+      toImageButtonOptions: { format: "svg", filename, width: null, height: null },
     },
   );
   host.on("plotly_click", (event) => onPick(event.points[0]));
@@ -110,7 +109,7 @@ function nameDots(dots, others, toPixels, width, height) {
  * ring. `describe(row)` gives a tooltip's lines, and `level` is the height of a dotted line.
  */
 async function drawScatter(host, dots, options) {
-  const { heading, titles, marked, describe, onPick, level, diagonal } = options;
+  const { heading, name, titles, marked, describe, onPick, level, diagonal } = options;
   dots = dots.filter(({ x, y }) => Number.isFinite(x) && Number.isFinite(y));
   const [xs, ys] = [dots.map(({ x }) => x), dots.map(({ y }) => y)];
   const xRange = paddedRange(diagonal ? xs.concat(ys) : xs);
@@ -180,7 +179,45 @@ async function drawScatter(host, dots, options) {
   const axes = { xaxis: axis(titles[0], xRange), yaxis: axis(titles[1], yRange) };
   const title = { text: literal(heading), font: { size: 13 }, x: 0, xref: "paper" };
   const layout = { ...axes, title, height: 380, margin, annotations, shapes };
-  await drawChart(host, traces, layout, (point) => onPick(point.customdata));
+  await drawChart(host, traces, layout, name, (point) => onPick(point.customdata));
+}
+
+/**
+ * Draw a few `points`, each {label, y, error, hit}, at even steps. They may be `joined` by a line,
+ * and `level` is the height of a dotted one.
+ */
+async function drawSeries(host, points, { heading, name, title, across = "", joined, level }) {
+  const colorOf = ({ y, hit }) => (hit === false ? COLORS.other : COLORS[y > 0 ? "up" : "down"]);
+  const trace = {
+    type: "scatter",
+    mode: joined ? "lines+markers" : "markers",
+    x: [...points.keys()],
+    y: points.map(({ y }) => y),
+    error_y: { array: points.map(({ error }) => error), color: COLORS.line, thickness: 1 },
+    line: { color: COLORS.line, width: 1 },
+    marker: { size: 10, color: points.map(colorOf) },
+    hovertext: points.map(({ label, y }) => `${literal(label)}: ${formatNumber(y, "signed")}`),
+    hoverinfo: "text",
+  };
+  const axis = (text) => ({
+    title: { text: literal(text), standoff: 8 },
+    showgrid: false,
+    showline: true,
+    ticks: "outside",
+    automargin: true,
+  });
+  const ticks = { tickvals: trace.x, ticktext: points.map(({ label }) => literal(shortened(label))) };
+  const line = { color: COLORS.line, width: 1, dash: "dot" };
+  const dotted = { type: "line", line, xref: "paper", x0: 0, x1: 1, y0: level, y1: level };
+  const layout = {
+    title: { text: literal(shortened(heading, 50)), font: { size: 13 }, x: 0, xref: "paper" },
+    xaxis: { ...axis(across), ...ticks, zeroline: false, range: [-0.5, points.length - 0.5] },
+    yaxis: { ...axis(title), rangemode: "tozero", zerolinecolor: "#dde1e5" },
+    shapes: Number.isFinite(level) ? [dotted] : [],
+    height: 380,
+    margin: { l: 58, r: 12, t: 32, b: 46 },
+  };
+  await drawChart(host, [trace], layout, name);
 }
 
 /** Draw the grid that explorer.py lays out. `onPick` gets a row's and a column's number. */
@@ -242,5 +279,16 @@ async function drawHeatmap(host, { rows, columns, effects, hits, limit }, title,
     plot_bgcolor: COLORS.other,
   };
   host.style.maxWidth = `${400 + 50 * columns.names.length}px`;
-  await drawChart(host, [squares, dots], layout, (point) => onPick(point.y, point.x));
+  await drawChart(host, [squares, dots], layout, [], (point) => onPick(point.y, point.x));
 }
+
+// A chart keeps its size from the screen, so it is scaled to its share of the paper.
+const PAPER_WIDTH = 680;
+addEventListener("beforeprint", () => {
+  for (const chart of document.querySelectorAll(".chart:has(svg)")) {
+    const room = chart.closest(".pair") ? PAPER_WIDTH / 2 - 12 : PAPER_WIDTH;
+    const width = chart.querySelector("svg").getAttribute("width");
+    chart.style.setProperty("--drawn", `${width}px`);
+    chart.style.setProperty("--fit", Math.min(1, room / width));
+  }
+});

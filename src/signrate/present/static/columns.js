@@ -20,6 +20,24 @@ function counted(count, noun) {
   return `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+const PREFIXES = { p: 1e-12, n: 1e-9, u: 1e-6, µ: 1e-6, μ: 1e-6, m: 1e-3 };
+const NUMBER_IN_LABEL = /(\d+(?:\.\d+)?(?:e-\d+)?)(?: ?([pnuµμm])m\b)?/;
+
+/** Cut a label into text and numbers, so that 0.03 comes before 0.1, and 10 nM before 1 uM. */
+function naturalKey(label) {
+  const parts = label.toLowerCase().split(NUMBER_IN_LABEL);
+  return parts.flatMap((part, place) => {
+    if (place % 3 === 0) return part;
+    return place % 3 === 1 ? Number(part) * (PREFIXES[parts[place + 1]] ?? 1) : [];
+  });
+}
+
+function compareKeys(a, b) {
+  const place = a.findIndex((part, i) => part !== b[i]);
+  if (place < 0 || place >= b.length) return a.length - b.length;
+  return a[place] < b[place] ? -1 : 1;
+}
+
 /** Row `i` holds `levels[codes[i]]`. The code after the last level means missing. */
 class Column {
   constructor(fields) {
@@ -48,6 +66,11 @@ class Column {
     return Object.fromEntries(Object.keys(packed).map((key, place) => [key, columns[place]]));
   }
 
+  /** Make a column of some strings. */
+  static of(title, texts) {
+    return new Column({ title, levels: texts, codes: rowsWhere(texts.length) });
+  }
+
   /** Return a copy with some fields changed. */
   with(fields) {
     return new Column({ ...this, ...fields });
@@ -74,8 +97,8 @@ class Column {
   places() {
     const order = [...this.levels.keys()];
     if (!this.numeric && !this.ordered) {
-      const { compare } = new Intl.Collator("en", { numeric: true });
-      order.sort((a, b) => compare(this.levels[a], this.levels[b]));
+      const keys = this.levels.map(naturalKey);
+      order.sort((a, b) => compareKeys(keys[a], keys[b]));
     }
     const places = new Uint32Array(order.length);
     order.forEach((code, place) => (places[code] = place));

@@ -10,7 +10,8 @@ const [pairs, replicates, ranking, level] = await Promise.all([
   Column.unpackAll(screen.ranking),
   screen.level && Column.unpack(screen.level),
 ]);
-for (const column of replicates) if (column.setAside) column.title += " (set aside)";
+const further = {}; // Tables of guides, doses, pathways and neighbours, where the screen has them.
+for (const [key, table] of Object.entries(screen.further)) further[key] = await Column.unpackAll(table);
 const [UP, DOWN, NOT_A_HIT, CANNOT_TELL] = pairs.result.levels.keys();
 const AXES = ["perturbation", "gene"];
 const MOST_REPLICATE_COLUMNS = 5;
@@ -19,7 +20,8 @@ const MOST_MATCHES = 12;
 
 const tallies = { perturbation: tallyPerturbations(), gene: tallyGenes() };
 let sameSign; // Built when first needed.
-let view; // The open subject: its axis and code, the rows that are plotted, and the marked row.
+let view; // What the open subject plots: its `rows`, the axis `across` them, and the `marked` row.
+let subject = {}; // The open `axis` and `name`, its `rows`, and how it was last `plotted`.
 
 function otherAxis(axis) {
   return axis === "gene" ? "perturbation" : "gene";
@@ -48,14 +50,15 @@ function tallyGenes() {
   return up.map((_, code) => ({ up: up[code], down: down[code], judged: judged[code] }));
 }
 
-/** Order rows by q-value, and those that tie by their effect less two standard errors. */
+/** Order rows by q-value, then by p-value, and then by their effect less two standard errors. */
 function bestFirst(rows) {
   const sizes = new Float32Array(pairs.effect.length);
   for (const row of rows) {
     const size = Math.abs(pairs.effect.value(row)) - 2 * (pairs.error.value(row) || 0);
     sizes[row] = Number.isNaN(size) ? -Infinity : size;
   }
-  return rows.sort((a, b) => pairs.q.codes[a] - pairs.q.codes[b] || sizes[b] - sizes[a]);
+  const [q, p] = [pairs.q.codes, pairs.p.codes];
+  return rows.sort((a, b) => q[a] - q[b] || p[a] - p[b] || sizes[b] - sizes[a]);
 }
 
 function rowsOf(axis, code) {
@@ -63,35 +66,57 @@ function rowsOf(axis, code) {
   return bestFirst(rowsWhere(codes.length, (row) => codes[row] === code));
 }
 
-// Links. The address names what is open, so the browser's Back button works.
+// Links.
 
-function addressOf(axis, name, marked) {
-  const query = new URLSearchParams({ [axis]: name });
-  if (marked !== undefined) query.set("mark", marked);
-  return `#${query}`;
+function linkTo(axis, name, text = name) {
+  return element("a", { href: `#${new URLSearchParams({ [axis]: name })}` }, text);
 }
 
 function linked(column, axis) {
-  const draw = (row) =>
-    element("a", { href: addressOf(axis, column.value(row)) }, column.text(row));
-  return column.with({ draw });
+  return column.with({ draw: (row) => linkTo(axis, column.value(row)) });
 }
 
-function goTo(address) {
-  if (location.hash === address) followAddress();
-  else location.hash = address;
+/** Open the subject that the address names. If it names none, open the first, and name that. */
+function followAddress(query) {
+  ["across", "upward"].forEach((id, place) => {
+    byId(id).value = query.get(id);
+    if (byId(id).selectedIndex < 0) byId(id).selectedIndex = place;
+  });
+  const named = AXES.find((axis) => query.has(axis));
+  const { axis, name } = named ? { axis: named, name: query.get(named) } : screen.first;
+  if (!named) address.note({ [axis]: name, at: query.get("at") ?? "top" });
+  const code = pairs[axis].levels.indexOf(name);
+  byId("entry").hidden = code < 0;
+  byId("subject").replaceChildren(name, " ", element("small", {}, nounOf(axis)));
+  if (subject.axis !== axis || subject.name !== name) {
+    if (subject.axis && !query.has("at")) byId("subject").focus({ preventScroll: true });
+    subject = { axis, name, rows: code < 0 ? [] : rowsOf(axis, code) };
+    if (code < 0) sayUnknown(axis, name);
+    else describeEntry(code);
+  }
+  const plotted = JSON.stringify(["mark", "across", "upward"].map((key) => query.get(key)));
+  if (code < 0 || plotted === subject.plotted) return null;
+  subject.plotted = plotted;
+  return plotEntry(query.get("mark"));
 }
 
-/** Open what the address names, if anything, and scroll to it. */
-function followAddress() {
-  const query = new URLSearchParams(location.hash.slice(1));
-  const axis = AXES.find((name) => query.has(name));
-  const code = axis ? pairs[axis].levels.indexOf(query.get(axis)) : -1;
-  if (code < 0) return null;
-  const drawn = openSubject(axis, code, query.get("mark"));
-  byId("subject").focus({ preventScroll: true });
-  byId("what").scrollIntoView();
-  return drawn;
+/** Ring a pair: within the open subject if it is one of its own, or else by opening another. */
+function pick(row) {
+  const { axis, name } = subject;
+  const [own, mark] = [axis, otherAxis(axis)].map((side) => pairs[side].value(row));
+  if (own !== name) return address.open({ [axis]: own, mark });
+  address.note({ mark, at: "" });
+  return followAddress(address.read());
+}
+
+function sayUnknown(axis, name) {
+  const near = findSubjects(name).slice(0, MOST_NAMED);
+  const links = near.flatMap((match) => [" ", linkTo(match.axis, match.name)]);
+  const advice = links.length ? ["Similar names:", ...links] : ["Try the search box above."];
+  byId("answer").replaceChildren(
+    element("p", { className: "headline" }, `This report has no ${nounOf(axis)} named ${name}.`),
+    element("p", {}, "It may have been left out, or be spelt differently. ", ...advice),
+  );
 }
 
 // Tables.
@@ -108,23 +133,32 @@ function sameSignColumn() {
   });
 }
 
-function pairTable(host, axes, rows) {
+function pairTable(host, axes, rows, name = [host.id]) {
   const badge = (row) => {
     const kind = ["up", "down", "plain", "not-run"][pairs.result.codes[row]];
-    return element("span", { className: `badge ${kind}` }, pairs.result.text(row));
+    const onclick = async () => {
+      await pick(row);
+      byId("volcano").scrollIntoView();
+    };
+    const properties = { className: `badge ${kind}`, title: "Show this one in the plots", onclick };
+    return element("button", properties, pairs.result.text(row));
   };
   const columns = [
-    ...axes.map((axis) => linked(pairs[axis], axis)),
+    ...AXES.map((axis) => linked(pairs[axis], axis).with({ savedOnly: !axes.includes(axis) })),
     pairs.result.with({ draw: badge, ordered: true }),
     pairs.effect,
     pairs.error,
+    pairs.p,
     pairs.q,
+    ...[pairs.first, pairs.second, pairs.lowest].filter(Boolean),
   ];
-  if (replicates.length <= MOST_REPLICATE_COLUMNS) columns.push(...replicates);
-  else columns.push((sameSign ??= sameSignColumn()));
+  const savedOnly = replicates.length > MOST_REPLICATE_COLUMNS;
+  columns.push(...replicates.map((column) => column.with({ savedOnly })));
+  if (savedOnly) columns.push((sameSign ??= sameSignColumn()));
   if (pairs.guides) {
     const draw = (row) => `${pairs.agreeing.text(row)} of ${pairs.guides.text(row)}`;
     columns.push(pairs.agreeing.with({ draw, largestFirst: true }));
+    columns.push(pairs.guides.with({ savedOnly: true }));
   }
   if (level && axes.includes("gene")) {
     const codes = Uint32Array.from(pairs.gene.codes).map((gene) => level.codes[gene]);
@@ -133,7 +167,8 @@ function pairTable(host, axes, rows) {
   const only = (result) => (row) => pairs.result.codes[row] === result;
   const choices = { "All rows": null, Hits: isHit, "Hits up": only(UP), "Hits down": only(DOWN) };
   const filled = columns.filter((column) => column.levels.length);
-  new Table(host, filled, rows, { choices: screen.anyHits ? choices : {}, size: pairs.effect });
+  const options = { choices: screen.anyHits ? choices : {}, size: pairs.effect, name };
+  new Table(host, filled, rows, options);
 }
 
 function rankingTable(host) {
@@ -158,6 +193,7 @@ function rankingTable(host) {
     barred(ranking.down, "down"),
     barred(ranking.up, "up"),
     ranking.strongest.with({ draw: strongest }),
+    ranking.effect,
     ranking.q.levels.length && ranking.q,
     ranking.own,
     ranking.guides?.with({ largestFirst: true }),
@@ -180,9 +216,10 @@ function plotPairs(host, { rows, across, marked }, x, y, options) {
     color: colors[pairs.result.codes[row]] ?? COLORS.other,
   }));
   const describe = (row) => tooltipOf(row, across);
-  const name = rows.length ? shortened(pairs[otherAxis(across)].text(rows[0]), 30) : "";
-  const heading = name && `Effects ${across === "gene" ? "of" : "on"} ${name}`;
-  return drawScatter(host, dots, { heading, marked, describe, onPick: mark, ...options });
+  const name = rows.length ? pairs[otherAxis(across)].text(rows[0]) : "";
+  const heading = name && `Effects ${across === "gene" ? "of" : screen.words.on} ${shortened(name, 30)}`;
+  const defaults = { heading, name: [name], marked, describe, onPick: pick };
+  return drawScatter(host, dots, { ...defaults, ...options });
 }
 
 function plotEffects(host, shown, options = {}) {
@@ -198,10 +235,10 @@ function plotVolcano() {
   if (view.rows.every((row) => pairs.q.isMissing(row))) {
     caption.textContent = view.rows.length
       ? `${each}, from the lowest effect to the highest. None has a q-value.`
-      : "This page leaves these effects to scores.h5ad.";
+      : "This page leaves these effects to the folder all_pairs.";
     return plotEffects(byId("volcano"), view);
   }
-  caption.textContent = `Volcano plot. ${each}; higher is surer. Above the dotted line are the hits, red for up and blue for down.`;
+  caption.textContent = `Volcano plot. ${each}; higher is surer. The dotted line is q = ${screen.q}. Above it are the hits, red for up and blue for down; the rest are grey.`;
   const tied = view.rows.filter((row) => pairs.q.codes[row] === pairs.q.codes[view.rows[0]]);
   if (tied.length > 5 && isHit(tied[0])) {
     caption.append(" The top is flat because the strongest hits share the smallest q-value.");
@@ -226,61 +263,53 @@ function plotReplicates() {
 function plotHeatmap() {
   const { rows, columns } = screen.heatmap;
   return drawHeatmap(byId("heatmap"), screen.heatmap, screen.words.effectTitle, (row, column) => {
-    if (rows.axis === "replicate") goTo(addressOf(columns.axis, columns.names[column]));
-    else goTo(addressOf("perturbation", rows.names[row], columns.names[column]));
+    if (rows.axis === "replicate") address.open({ [columns.axis]: columns.names[column] });
+    else address.open({ perturbation: rows.names[row], mark: columns.names[column] });
   });
 }
 
 // The open subject.
 
-function openSubject(axis, code, markedName) {
-  const name = pairs[axis].levels[code];
+function describeEntry(code) {
+  const { axis, name, rows } = subject;
   const across = otherAxis(axis);
-  const rows = rowsOf(axis, code);
-  byId("subject").replaceChildren(name, " ", element("small", {}, nounOf(axis)));
 
   const [verdict, ...rest] = describeSubject(axis, code, rows);
   const problems = screen.problems.filter(({ names }) => names.includes(name));
   const namesake = pairs[across].levels.includes(name) && pairs[across].levels.length > 1;
-  const namesakeLink = element(
-    "a",
-    { href: addressOf(across, name) },
-    `the ${nounOf(across)} ${name}`,
-  );
+  const relatives = axis === "perturbation" ? relativesOf(code).filter((other) => other !== code) : [];
+  const links = relatives.map((other) => linkTo(axis, pairs[axis].levels[other]));
+  if (namesake) links.push(linkTo(across, name, `the ${nounOf(across)} ${name}`));
+  const seeAlso = links.flatMap((link, place) => [place ? ", " : "See also ", link]);
   byId("answer").replaceChildren(
     element("p", { className: "headline" }, verdict),
     ...rest.map((sentence) => element("p", {}, sentence)),
     ...problems.map(({ text }) => element("p", { className: "problem" }, text)),
-    namesake ? element("p", { className: "aside" }, "See also ", namesakeLink, ".") : "",
+    links.length ? element("p", { className: "aside" }, ...seeAlso, ".") : "",
   );
-  pairTable(byId("pairs"), [across], rows);
-
-  // One or two dots say little, so they are shown among those of their best partner.
-  const few = pairs[across].levels.length < Math.min(FEWEST_DOTS, pairs[axis].levels.length);
-  const marked = rows.find((row) => pairs[across].value(row) === markedName);
-  if (few && rows.length) {
-    const partner = marked ?? rows[0];
-    view = {
-      rows: rowsOf(across, pairs[across].codes[partner]),
-      across: axis,
-      alone: rows.length === 1 ? partner : null,
-    };
-    return mark(partner);
-  }
-  view = { rows, across };
-  return mark(marked);
+  pairTable(byId("pairs"), [across], rows, [name]);
+  showPathwaysAndNeighbours(axis, name);
 }
 
-/** Ring a pair in both plots, and say what is known of it. */
-function mark(row) {
-  view.marked = row;
+/** Draw the subject's plots, with a ring around the pair that is named, and say what is known of it. */
+function plotEntry(markedName) {
+  const { axis, rows } = subject;
+  const across = otherAxis(axis);
+  view = { rows, across, marked: rows.find((own) => pairs[across].value(own) === markedName) };
+  // One or two dots say little, so they are shown among those of their best partner.
+  const few = pairs[across].levels.length < Math.min(FEWEST_DOTS, pairs[axis].levels.length);
+  if (few && rows.length) {
+    const marked = view.marked ?? rows[0];
+    view = { rows: rowsOf(across, pairs[across].codes[marked]), across: axis, marked };
+  }
+  const row = view.marked;
   const note = byId("picked");
   note.classList.toggle("idle", row === undefined);
   if (row === undefined) {
     note.replaceChildren(
       "Point at a dot for its name, or click it for details. Drag to zoom, and double-click to go back.",
     );
-  } else if (row === view.alone) {
+  } else if (few && rows.length === 1) {
     note.replaceChildren(
       `The ring marks ${pairs[view.across].text(row)} among the other ${nounOf(view.across)}s.`,
     );
@@ -288,7 +317,8 @@ function mark(row) {
     const link = linked(pairs[view.across], view.across).draw(row);
     note.replaceChildren("Ringed: ", link, ". ", describePair(row).join(" "));
   }
-  return Promise.all([plotVolcano(), plotReplicates()]);
+  const lead = row ?? view.rows[0];
+  return Promise.all([plotVolcano(), plotReplicates(), showBehindPair(lead), showSides(lead)]);
 }
 
 // Search.
@@ -296,11 +326,11 @@ function mark(row) {
 /** Find names that hold every word: whole matches first, then beginnings, then by their hits. */
 function findSubjects(text) {
   const wanted = text.trim().toLowerCase();
-  const words = wanted.split(/\s+/);
+  const tests = wordTests(wanted);
   const matches = AXES.flatMap((axis) =>
     pairs[axis].levels.flatMap((name, code) => {
       const folded = name.toLowerCase();
-      if (!words.every((word) => folded.includes(word))) return [];
+      if (!tests.every((test) => test(folded))) return [];
       const { up, down, judged } = tallies[axis][code];
       const closeness = Number(folded.startsWith(wanted)) + Number(folded === wanted);
       return { axis, name, hits: up + down, judged, closeness };
@@ -322,12 +352,13 @@ function enableSearch(input) {
   const choose = ({ axis, name }) => {
     input.value = "";
     show(false);
-    goTo(addressOf(axis, name));
+    address.open({ [axis]: name });
   };
   const option = (match, place) => {
     const hits = match.judged ? counted(match.hits, "hit") : "cannot tell";
     const note = element("small", {}, `${nounOf(match.axis)} · ${hits}`);
-    const item = element("li", { role: "option", id: `${list.id}-${place}` }, match.name, note);
+    const name = element("span", {}, match.name);
+    const item = element("li", { role: "option", id: `${list.id}-${place}` }, name, note);
     item.ariaSelected = String(place === current);
     item.onclick = () => choose(match);
     return item;
@@ -364,11 +395,13 @@ function enableSearch(input) {
 // Start.
 
 for (const input of document.querySelectorAll(".search input")) enableSearch(input);
-["across", "upward"].forEach((id, place) => {
-  byId(id).append(...replicates.map(({ title }) => new Option(shortened(title))));
-  byId(id).selectedIndex = place;
-  byId(id).onchange = plotReplicates;
-});
+for (const id of ["across", "upward"]) {
+  byId(id).append(...replicates.map(({ title }) => new Option(shortened(title), title)));
+  byId(id).onchange = () => {
+    address.note({ [id]: byId(id).value });
+    followAddress(address.read());
+  };
+}
 byId("replicate-choice").hidden = replicates.length < 3;
 
 if (screen.lead.axis === "gene") {
@@ -381,18 +414,18 @@ if (byId("effects")) {
   const { axis, name } = screen.lead;
   const across = otherAxis(axis);
   const rows = rowsOf(axis, pairs[axis].levels.indexOf(name));
-  const onPick = (row) => goTo(addressOf(across, pairs[across].value(row)));
+  const onPick = (row) => address.open({ [across]: pairs[across].value(row) });
   await plotEffects(byId("effects"), { rows, across }, { onPick });
 }
 if (screen.heatmap) await plotHeatmap();
+if (further.gene_sets) {
+  const { perturbation, ...others } = further.gene_sets;
+  const columns = [linked(perturbation, screen.setsOf), ...Object.values(others)];
+  new Table(byId("pathways"), columns, rowsWhere(perturbation.length), { choices: pathwayChoices() });
+}
 byId("every-hit")?.addEventListener(
   "toggle",
   () => pairTable(byId("all-hits"), AXES, bestFirst(rowsWhere(pairs.gene.length, isHit))),
   { once: true },
 );
-
-addEventListener("hashchange", followAddress);
-// A link to what is already open changes no address, but should still scroll there.
-addEventListener("click", ({ target }) => target.hash === location.hash && followAddress());
-await (followAddress() ??
-  openSubject("perturbation", pairs.perturbation.levels.indexOf(screen.first)));
+address.followers.push(followAddress);

@@ -7,7 +7,7 @@ function capitalized(text) {
 }
 
 function nounOf(axis) {
-  return axis === "gene" ? screen.words.gene : "perturbation";
+  return axis === "gene" ? screen.words.gene : screen.words.perturbation;
 }
 
 function effectOf(row) {
@@ -16,7 +16,7 @@ function effectOf(row) {
 }
 
 function replicatesAgreeing(row) {
-  const measured = replicates.filter((column) => !column.setAside && !column.isMissing(row));
+  const measured = replicates.filter((column) => !column.isMissing(row));
   const sign = Math.sign(pairs.effect.value(row));
   const agreeing = measured.filter((column) => Math.sign(column.value(row)) === sign);
   return { agreeing: agreeing.length, measured: measured.length };
@@ -46,7 +46,15 @@ function describePair(row) {
     support.push(`${pairs.agreeing.text(row)} of ${counted(pairs.guides.value(row), "guide")}`);
   }
   const figures = `The effect is ${effectOf(row)} (${screen.words.effect})`;
-  return [verdict, `${figures}, and has this sign in ${support.join(" and ")}.`];
+  const sentences = [verdict, `${figures}, and has this sign in ${support.join(" and ")}.`];
+  if (pairs.first) {
+    const [first, second] = [pairs.first, pairs.second].map((own) => `${own.title}: ${own.text(row)}`);
+    sentences.push(`${first}. ${second}.`);
+  }
+  if (pairs.lowest && !pairs.lowest.isMissing(row)) {
+    sentences.push(`${pairs.lowest.title}: ${pairs.lowest.text(row)}.`);
+  }
+  return sentences;
 }
 
 /** Answer "what does it do, and how sure am I?", the verdict first. `rows` start with the best. */
@@ -67,7 +75,7 @@ function describeSubject(axis, code, rows) {
     const all = counted(pairs[otherAxis(axis)].levels.length, noun);
     sentences.push(
       `To stay small, this page has ${formatNumber(rows.length)} of the ${all} for ${name}. ` +
-        "hits.tsv has every hit, and scores.h5ad has everything.",
+        "hits.tsv has every hit, and the folder all_pairs has everything.",
     );
   }
   return sentences;
@@ -106,7 +114,9 @@ function describeHits(axis, code, rows) {
   const share = `${formatNumber(up + down)} of ${counted(pairs[other].levels.length, nounOf(other))}`;
   const split = `${formatNumber(up)} up and ${formatNumber(down)} down`;
   const verb = axis === "gene" ? "is changed by" : "changes";
-  const sentences = [`${name} ${verb} ${share}: ${split}.`];
+  const sentences = screen.contrast
+    ? [`${name} has hits in ${share}: ${split}.`, screen.contrast]
+    : [`${name} ${verb} ${share}: ${split}.`];
   if (!hits.length) return sentences;
   for (const [direction, result] of Object.entries({ Down: DOWN, Up: UP })) {
     const some = named(hits.filter((row) => pairs.result.codes[row] === result)).join(", ");
@@ -123,7 +133,7 @@ function describeHits(axis, code, rows) {
 
 function describeSureness(hits) {
   const [best, worst] = [pairs.q.text(hits[0]), pairs.q.text(hits.at(-1))];
-  const range = best === worst ? `q = ${best}` : `their q-values run from ${best} to ${worst}`;
+  const range = best === worst ? `q = ${best}` : `the q-values run from ${best} to ${worst}`;
   const unanimous = hits.filter((row) => {
     const { agreeing, measured } = replicatesAgreeing(row);
     return agreeing === measured;

@@ -1,0 +1,275 @@
+"""The verdict: what was found, what became of everything that went in, and what needs a look."""
+
+import numpy as np
+import pandas as pd
+
+from signrate.analysis.conclusions import Conclusions
+from signrate.errors import counted
+from signrate.labels import joined
+from signrate.present.wording import (
+    MOST_NAMED,
+    about_contrast,
+    average,
+    name_replicates,
+    series,
+)
+from signrate.store.scores import Scores
+
+_LEAST_CALLS = 10
+_HITS_NAMED, _WEAKEST_LEAD = 6, 0.25
+_HIGH, _POOR = 0.9, 0.65
+_BY_KEEP, _MERGED = "filtered by keep", "merged"
+
+
+def verdict(result: Conclusions) -> list[str]:
+    """Give the verdict's sentences, the most important first."""
+    scores, lost = result.scores, about_lost(result)
+    unasked = ~result.lost["reason"].str.startswith(_BY_KEEP)
+    most_are_lost = unasked.sum() >= len(scores.names)
+    sentences = [
+        lost if most_are_lost else "",
+        *_about_hits(result),
+        _about_pathways(result),
+        about_agreement(result),
+        about_split(scores),
+        _about_decoys(result),
+        "" if most_are_lost else lost,
+        _about_untested(result),
+        about_rows(scores),
+        *about_unused_replicates(scores),
+        *about_completions(scores),
+        *problems(result),
+        _advice(scores),
+        _about_activity(result),
+        result.planning.summary()[0] if result.planning else "",
+    ]
+    return [sentence for sentence in sentences if sentence]
+
+
+def problems(result: Conclusions) -> list[str]:
+    """Say what looks amiss in the input or the results."""
+    return [*result.scores.warnings, *(finding.text for finding in result.diagnostics.findings)]
+
+
+def _about_hits(result: Conclusions) -> list[str]:
+    scores, ranking, q = result.scores, result.ranking, result.settings.q
+    if result.obstacle:
+        return [f"Cannot tell which hits are real. {result.obstacle}"]
+    if not result.n_hits:
+        return [f"No hits at q ≤ {q:g}. That does not show that nothing changed.", _leads(result)]
+    tested = counted(len(ranking), result.noun)
+    where = f" in {(ranking['hits'] > 0).sum():,} of {tested}" if len(ranking) > 1 else ""
+    if len(scores.genes) == 1 < len(ranking):
+        where = f" among {tested}"
+    count = (
+        f"{counted(result.n_hits, 'hit')} at q ≤ {q:g}{where} ({ranking['up'].sum():,} up, "
+        f"{ranking['down'].sum():,} down). At most {100 * q:g}% are expected to be wrong."
+    )
+    return [count, " ".join(filter(None, [about_contrast(scores), _strongest(result)]))]
+
+
+def _strongest(result: Conclusions) -> str:
+    """Name the best hits of a screen whose result is a list of names."""
+    if len(result.scores.names) == 1:
+        column = "gene"
+    elif len(result.scores.genes) == 1 or result.settings.kind == "guides":
+        column = "perturbation"
+    else:
+        return ""
+    hits, parts = result.hits[result.hits["certified"]], []
+    for direction, sign in (("up", 1), ("down", -1)):
+        if len(names := hits.loc[hits["sign"] == sign, column].unique()[:_HITS_NAMED]):
+            parts.append(f"Strongest {direction}: {', '.join(names)}.")
+    return " ".join(parts)
+
+
+def _leads(result: Conclusions) -> str:
+    """Name the nearest misses, but none that a check blames on a failed sample."""
+    ranking = result.ranking[~result.ranking["perturbation"].isin(result.flagged)]
+    near = ranking[ranking["best_q"] <= _WEAKEST_LEAD].head(MOST_NAMED)
+    if len(near):
+        genes = near["condition" if "condition" in near else "best_gene"]
+        leads = zip(near["perturbation"], genes, near["best_q"], strict=True)
+        named = series(f"{name} → {gene} (q = {q:.2g})" for name, gene, q in leads)
+        return f"The nearest misses are only leads, to test in a new experiment: {named}."
+    if result.interval[0] > 0.5:
+        return "The screen as a whole has some signal, but no single change is clear enough."
+    return "Nothing comes close. Check that the treatments worked; weak effects take more samples."
+
+
+def _about_pathways(result: Conclusions) -> str:
+    if (sets := result.gene_sets) is None:
+        return ""
+    found = sets.loc[sets["certified"], "gene_set"]
+    often = f", most often {series(found.value_counts().index[:MOST_NAMED])}" if len(found) else ""
+    tested = counted(sets["gene_set"].nunique(), "gene set")
+    return f"Pathways: {counted(len(found), 'hit')} among {tested}{often}."
+
+
+def about_agreement(result: Conclusions) -> str:
+    """Give the one figure for agreement. It is graded only as far as its interval allows."""
+    scores, row, (low, high) = result.scores, result.headline, result.interval
+    source, checker = (name_replicates(scores, own) for own in (scores.training, scores.validating))
+    if not row["discoveries"]:
+        return f"Agreement cannot be measured: no change stands out in {source} alone."
+    grade, remark = "Agreement", ""
+    if row["discoveries"] < _LEAST_CALLS:
+        grade = "Too few calls to judge agreement"
+    elif low > 0.5 and row["rsp"] >= _POOR:
+        grade = "High agreement" if row["rsp"] >= _HIGH else "Moderate agreement"
+    elif row["rsp"] < _POOR and result.n_hits:
+        # Where real effects are few, noise makes most of one replicate's calls.
+        remark = " So most of those calls are noise. The hits passed a far stricter test."
+    elif high < _POOR:
+        grade = "Poor agreement"
+    interval = f"{result.settings.confidence_level:.0%} confidence interval {low:.0%} to {high:.0%}"
+    if np.isnan(low):
+        interval = "they lie in too few perturbations for a confidence interval"
+    return (
+        f"{grade}: {row['rsp']:.1%} of the {counted(row['discoveries'], 'strong call')} (changes "
+        f"that stand out in {source} alone) go the same way in {checker}. Chance gives 50%; "
+        f"{interval}.{remark}"
+    )
+
+
+def about_split(scores: Scores) -> str:
+    """Say what the agreement does not show, where the replicates are only parts of one screen."""
+    part = scores.assay.split_by
+    if part is None or scores.settings.kind == "guides":
+        return scores.assay.facts.get("caveat") or ""
+    shown = f"a hit does not rest on one {part}, but not that a new experiment would repeat it"
+    if part == "cell":
+        shown = "a hit is no accident of sampling, but an off-target effect would pass too"
+    return (
+        f"No replicates were named, so each perturbation's {part}s were split into sets that check "
+        f"one another. That shows that {shown}."
+    )
+
+
+def _about_decoys(result: Conclusions) -> str:
+    decoys, noun = result.decoys, result.noun
+    if decoys.empty or not result.n_hits:
+        return ""
+    false, got = decoys["hits"].sum(), "no hits"
+    if false:
+        got = (
+            f"{counted(false, 'hit')}: {average(false / len(decoys))} each, against "
+            f"{average(result.n_hits / len(result.ranking))} per {noun}"
+        )
+    control = "control" if noun == "perturbation" else "control-guide group"
+    return f"As a check, {counted(len(decoys), control)} tested like {noun}s got {got}."
+
+
+def about_lost(result: Conclusions) -> str:
+    """Name the perturbations that lost all their rows, with the reasons and what they share."""
+    scores, lost = result.scores, result.lost
+    if lost.empty:
+        return ""
+    tested, columns = len(scores.names), list(scores.perturbations)
+    total = counted(tested + len(lost), result.noun)
+    sentences = [f"{'Only ' if len(lost) >= tested else ''}{tested:,} of {total} were analysed."]
+    for reason, names in lost.groupby("reason", sort=False)["perturbation"]:
+        if str(reason).startswith(_BY_KEEP):
+            sentences.append(f"`keep` left out {len(names):,}.")
+            continue
+        labels = names.str.rsplit(" / ", n=len(columns) - 1, expand=True)
+        shared = [
+            f", all with {column} {labels[place].iloc[0]}"
+            for place, column in zip(labels, columns, strict=False)
+            if len(names) > 1 and labels[place].nunique() == 1
+        ]
+        whose = "its" if len(names) == 1 else "their"
+        sentences.append(
+            f"{len(names):,} lost all {whose} {scores.assay.row}s ({reason}){''.join(shared)}: "
+            f"{series(names)}."
+        )
+    return " ".join(sentences)
+
+
+def _about_untested(result: Conclusions) -> str:
+    untested = result.ranking.loc[result.ranking["best_q"].isna(), "perturbation"]
+    if result.obstacle or untested.empty:
+        return ""
+    scores = result.scores
+    witness = "guide" if scores.settings.kind == "guides" else scores.assay.replicate
+    return (
+        f"Cannot tell for {counted(len(untested), result.noun)}, for lack of a second "
+        f"usable {witness} or of anything to test: {series(untested)}."
+    )
+
+
+def about_rows(scores: Scores) -> str:
+    """Account for the cells, wells or guides that were left out or merged."""
+    skipped, noun = scores.skipped[scores.skipped["dropped"] > 0], scores.assay.row
+    if skipped.empty:
+        return ""
+    parts = []
+    for reason, steps in skipped.groupby("reason", sort=False):
+        count, names = steps["dropped"].sum(), [name for name in steps["what"] if name != "rows"]
+        if str(reason).startswith(_MERGED):
+            parts.append(f"{count:,} merged with others of the same `unit`")
+        elif str(reason).startswith(_BY_KEEP):
+            parts.append(f"{count:,} left out by `keep` on {series(names)}")
+        else:
+            parts.append(f"{count:,} left out ({reason}{f': {series(names)}' if names else ''})")
+    left = skipped["left"].iloc[-1]
+    read = counted(left + skipped["dropped"].sum(), "row" if "merged" in str(parts) else noun)
+    return f"Of {read}, {left:,} remain: {'; '.join(parts)}."
+
+
+def about_unused_replicates(scores: Scores) -> list[str]:
+    """Name the replicates that the results do not rest on."""
+    unused = [name for number, name in enumerate(scores.replicates) if number not in scores.used]
+    sentences = [
+        f"Not used: the {scores.assay.replicate}{'s' if len(names) > 1 else ''} {series(names)} "
+        f"({reason})."
+        for reason, names in scores.assay.facts.get("lost_replicates", {}).items()
+        if names != unused
+    ]
+    if unused:
+        sentences.append(
+            f"Not used: the {scores.assay.replicate}{'s' if len(unused) > 1 else ''} "
+            f"{series(unused)}, which neither `train` nor `validate` names. Remove `validate` to "
+            "use every one."
+        )
+    return sentences
+
+
+def about_completions(scores: Scores) -> list[str]:
+    """Say what the run decided where the config was silent."""
+    completed, sentences = scores.assay.facts.get("completed", {}), []
+    if columns := completed.get("strata"):
+        sentences.append(
+            f"{scores.assay.row.capitalize()}s were compared only within the same "
+            f"{series(columns)}, though `strata` does not ask for that."
+        )
+    if columns := completed.get("decoys"):
+        sentences.append(f"Controls were matched between replicates by {series(columns)}.")
+    if isinstance(groups := completed.get("samples"), dict):
+        told = series((f"{name} ({series(own)})" for name, own in groups.items()), 4)
+        sentences.append(f"Cultures were grouped by their names: {told}. `samples` regroups them.")
+    return [" ".join(sentences)] if sentences else []
+
+
+def _advice(scores: Scores) -> str:
+    settings = scores.settings
+    if scores.assay.method == "cells" and not settings.unit and not scores.assay.split_by:
+        return (
+            "Each perturbation's cells are taken to come from one well. If this is a pooled "
+            "screen, set `unit: cell`; otherwise name the column of wells in `unit`."
+        )
+    return ""
+
+
+def _about_activity(result: Conclusions) -> str:
+    """Count the active perturbations, and explain why they are not just those with hits."""
+    if result.calibration is None:
+        return ""
+    activity, sentences = result.calibration.activity, result.calibration.summary()[:1]
+    names = pd.Series(joined(activity.iloc[:, : activity.columns.get_loc("statistic")]))
+    has_hits = names.isin(result.ranking.query("hits > 0")["perturbation"])
+    if len(weak := names[has_hits & (activity["status"] == "not shown to be active")]):
+        sentences.append(f"Not shown to be active, despite a hit: {series(weak)}.")
+    if len(diffuse := names[~has_hits & (activity["status"] == "active")]):
+        sentences.append(f"Active, though without a hit: {series(diffuse)}.")
+    return " ".join(sentences)
