@@ -63,7 +63,8 @@ def test_reference_table_and_curves(table):
 def test_shuster(mirror, level, calls):
     path = mirror / "shuster2022" / "protein.tsv"
     labels = {"label": "role", "tested": "investigation", "control": "negative_control"}
-    analysis = analyze_table_file(path, statistic="cnt.127C - trt.129C", level=level, **labels)
+    columns = {"statistic": "cnt.127C", "minus": "trt.129C"}
+    analysis = analyze_table_file(path, level=level, **columns, **labels)
     assert (len(analysis.table), analysis.result.controls) == (740, 2067)
     assert analysis.table["call"].sum() == calls
     assert "1,946 rows labelled 'unannotated'" in analysis.summary()[-1]
@@ -82,8 +83,7 @@ def test_a_difference_keeps_its_ties(dtype):
     table = pd.DataFrame({"a": first / 100, "b": second / 100}).astype(dtype)
     table = table.assign(statistic=first - second, role=["tested", "control"] * 300)
     expected = analyze(table).table["p"]
-    for settings in ({"statistic": "a", "minus": "b"}, {"statistic": "A - b"}):
-        pd.testing.assert_series_equal(analyze(table, **settings).table["p"], expected)
+    pd.testing.assert_series_equal(analyze(table, statistic="A", minus="b").table["p"], expected)
 
 
 def test_replicates_are_averaged_in_complete_pairs():
@@ -92,14 +92,10 @@ def test_replicates_are_averaged_in_complete_pairs():
     table = table.assign(statistic=whole @ [1, 1, -1, -1] / 200, role=["tested", "control"] * 300)
     table.loc[0, ["a2", "statistic"]] = np.nan, (whole[0, 0] - whole[0, 2]) / 100
     expected = analyze(table).table
-    for settings in (
-        {"statistic": ["a1", "a2"], "minus": ["b1", "b2"]},
-        {"statistic": ["a1 - b1", "a2 - b2"]},
-    ):
-        analysis = analyze(table, **settings)
-        pd.testing.assert_frame_equal(analysis.table.iloc[:, 2:], expected.iloc[:, 2:])
-        assert analysis.statistic == "mean(a1, a2) - mean(b1, b2)"
-        assert "no value in row 0," in analysis.summary()[-1]
+    analysis = analyze(table, statistic=["a1", "a2"], minus=["b1", "b2"])
+    pd.testing.assert_frame_equal(analysis.table.iloc[:, 2:], expected.iloc[:, 2:])
+    assert analysis.statistic == "mean(a1, a2) - mean(b1, b2)"
+    assert "no value in row 0," in analysis.summary()[-1]
     against_one = analyze(table, statistic=["b1", "b2"], minus="a1").table["statistic"]
     np.testing.assert_allclose(against_one, whole[::2] @ [-2, 0, 1, 1] / 200, atol=1e-12)
 
@@ -125,11 +121,13 @@ def test_row_numbers_from_r_or_pandas_are_not_ids(table, tmp_path):
         assert "" not in hits
 
 
-def test_the_order_of_columns_does_not_change_the_ids(table):
-    for order in (["role", "statistic", "protein"], ["size", "role", "protein", "statistic"]):
-        assert analyze(table.assign(size=0.5)[order]).table["id"][0] == "P0"
-    for numbers, first_id in ((range(1, 28), "P0"), (range(7157, 7184), 7157)):
-        assert analyze(table.set_axis(numbers).reset_index()).table["id"][0] == first_id
+def test_ids_that_are_not_plainly_first_are_asked_for(table):
+    reordered = table[["role", "statistic", "protein"]]
+    with pytest.raises(InputError, match="Set `id` to one of 'protein'"):
+        analyze(reordered)
+    assert analyze(reordered, id="protein").table["id"][0] == "P0"
+    with pytest.raises(InputError, match="Set `id` to one of 'index', 'protein'"):
+        analyze(table.set_axis(range(7157, 7184)).reset_index())
     assert analyze(table[["role", "statistic"]]).table["id"][0] == 2
 
 
@@ -206,7 +204,7 @@ def test_every_format_gives_the_same_result(table, tmp_path):
     messy = table.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False)
     (tmp_path / "t.csv").write_text(f"My experiment\n\n{messy};;;;\n", encoding="utf-8-sig")
     for path in tmp_path.iterdir():
-        analysis = analyze_table_file(path, **{**SETTINGS, "statistic": "a - b"})
+        analysis = analyze_table_file(path, **{**SETTINGS, "statistic": "a", "minus": "b"})
         assert analysis.table.drop(columns="row").to_dict("list") == expected, path.name
 
 
@@ -218,7 +216,7 @@ def test_every_format_gives_the_same_result(table, tmp_path):
         ({"control": ["control", "Tested"]}, "under both"),
         ({"ignore": "control"}, "both ignored and used"),
         ({"statistic": "statistc"}, "Did you mean 'statistic'"),
-        ({"statistic": "statistic - blank"}, "no column 'blank'"),
+        ({"statistic": "statistic - blank"}, "the second as `minus`"),
         ({"direction": "down"}, "`direction`, 'down' is not allowed.*'less'"),
         ({"method": "graph"}, "`method`, 'graph' is not allowed"),
         ({"statistic": ["statistic", "Statistic"]}, "one column twice"),

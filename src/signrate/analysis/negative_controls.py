@@ -1,7 +1,6 @@
 """Test the rows of a table against the negative controls in the same table."""
 
 import difflib
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +30,6 @@ from signrate.settings.table import TableSettings
 
 _MOST_RISES_BY_CHANCE = 10
 _ROLE_NAMES = {"tested": "tested", "control": "control", "second_control": "second-control"}
-_MINUS = r"\s+[-\N{MINUS SIGN}\N{EN DASH}]\s+"
 _TYPO_SIMILARITY = 0.8
 
 
@@ -39,7 +37,6 @@ def rank_file(path: str | Path, **settings: Any) -> TableResult:
     """Run `rank_table` on a CSV, TSV, Parquet or Excel file, or on one `sheet` of it."""
     chosen = TableSettings.read({**settings, "path": path})
     names = [chosen.label, *chosen.statistic, *chosen.minus, *several(chosen.id)]
-    names += [part for name in chosen.statistic for part in _split_difference(name)]
     return rank_table(
         read_table(Path(path).expanduser(), columns=names, sheet=chosen.sheet), chosen
     )
@@ -153,15 +150,6 @@ def _roles_by_key(
     return role_of
 
 
-def _split_difference(statistic: str) -> list[str]:
-    """Split "a - b" into two column names.
-
-    >>> _split_difference("day-0 - day-7"), _split_difference("log2-ratio")
-    (['day-0', 'day-7'], ['log2-ratio'])
-    """
-    return re.split(_MINUS, statistic, maxsplit=1)
-
-
 @dataclass(frozen=True)
 class _Statistic:
     """The mean of some columns, less the mean of others if there are any."""
@@ -174,16 +162,14 @@ class _Statistic:
         cls, table: pd.DataFrame, statistic: Sequence[str], minus: Sequence[str]
     ) -> "_Statistic":
         """Find the columns that the settings name."""
-        terms = [
-            [name] if minus or find_column(table, name) is not None else _split_difference(name)
-            for name in statistic
-        ]
-        plus = [column(table, term[0]) for term in terms]
-        if len({len(term) for term in terms}) > 1:
-            raise InputError("Under `statistic`, either every entry or none must be a difference.")
-        subtracted = [*minus, *(term[1] for term in terms if len(term) > 1)]
-        found = cls(plus, [column(table, name) for name in subtracted])
-        names = [cells.name for cells in plus]
+        for name in statistic:
+            if " - " in name and find_column(table, name) is None:
+                raise InputError(
+                    f"{file_of(table)}there is no column {name!r}. For a difference, give the "
+                    "first column as `statistic` and the second as `minus`."
+                )
+        found = cls(*([column(table, name) for name in side] for side in (statistic, minus)))
+        names = [cells.name for cells in found.plus]
         if len(set(names)) < len(names) or any(cells.name in names for cells in found.minus):
             raise InputError(f"The statistic {found.name!r} uses one column twice.")
         return found
@@ -252,18 +238,18 @@ def _test(values: Mapping[str, np.ndarray], settings: TableSettings) -> RancResu
 
 
 def _default_ids(table: pd.DataFrame, taken: list[pd.Series]) -> pd.Series:
-    """Take the first column unless it has another use, or only counts or measures the rows."""
+    """Take the first column if it holds text, or number the rows if no column could name them."""
     is_free = ~table.columns.isin([cells.name for cells in taken])
-    is_number, first = number_columns(table), table.iloc[:, 0]
-    if is_free[0] and not is_number[0]:
-        return first
-    values = pd.to_numeric(first, errors="coerce").astype(float)
-    has_whole_numbers = is_free[0] and (values % 1 == 0).mean() > 0.9
-    if not has_whole_numbers or values.max() <= len(values):
-        for _, cells in table.loc[:, is_free & ~is_number].items():
-            if cells.nunique() > len(cells) / 2:
-                return cells
-    return first if has_whole_numbers else pd.Series(table.index, index=table.index)
+    could_name = is_free & ~number_columns(table)
+    if could_name[0]:
+        return table.iloc[:, 0]
+    could_name[0] = is_free[0] and (pd.to_numeric(table.iloc[:, 0], "coerce") % 1 == 0).all()
+    if could_name.any():
+        raise InputError(
+            f"{file_of(table)}which column names the rows? Set `id` to one of "
+            f"{listing(table.columns[could_name])}."
+        )
+    return pd.Series(table.index, index=table.index)
 
 
 def _beside(calls: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:

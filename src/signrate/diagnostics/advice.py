@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from signrate.errors import listing
 from signrate.store.scores import Scores
 
 
@@ -12,7 +13,9 @@ def about_replicates(scores: Scores, culprits: Sequence[int]) -> str:
         return "It is not used for the hits."
     names = [scores.replicates[number] for number in culprits]
     if scores.assay.split_by:
-        return "Check its samples and their labels."
+        known = scores.assay.facts.get("sets", {})
+        samples = [sample for name in names for sample in known.get(name, ())]
+        return f"Check its samples{f', {listing(samples)}' if samples else ''}."
     if len(set(scores.used) - set(culprits)) < 2:
         return "Check its samples and labels, and repeat it: one replicate alone confirms nothing."
     sides = {"train": scores.training, "validate": scores.validating}
