@@ -126,8 +126,7 @@ def test_ids_that_are_not_plainly_first_are_asked_for(table):
     with pytest.raises(InputError, match="Set `id` to one of 'protein'"):
         analyze(reordered)
     assert analyze(reordered, id="protein").table["id"][0] == "P0"
-    with pytest.raises(InputError, match="Set `id` to one of 'index', 'protein'"):
-        analyze(table.set_axis(range(7157, 7184)).reset_index())
+    assert analyze(table.set_axis(range(7157, 7184)).reset_index()).table["id"][0] == 7157
     assert analyze(table[["role", "statistic"]]).table["id"][0] == 2
 
 

@@ -238,12 +238,11 @@ def _test(values: Mapping[str, np.ndarray], settings: TableSettings) -> RancResu
 
 
 def _default_ids(table: pd.DataFrame, taken: list[pd.Series]) -> pd.Series:
-    """Take the first column if it holds text, or number the rows if no column could name them."""
-    is_free = ~table.columns.isin([cells.name for cells in taken])
+    """Take a first column of text or whole numbers. Failing any names, number the rows."""
+    is_free, first = ~table.columns.isin([cells.name for cells in taken]), table.iloc[:, 0]
     could_name = is_free & ~number_columns(table)
-    if could_name[0]:
-        return table.iloc[:, 0]
-    could_name[0] = is_free[0] and (pd.to_numeric(table.iloc[:, 0], "coerce") % 1 == 0).all()
+    if could_name[0] or (is_free[0] and (pd.to_numeric(first, "coerce") % 1 == 0).mean() > 0.9):
+        return first
     if could_name.any():
         raise InputError(
             f"{file_of(table)}which column names the rows? Set `id` to one of "

@@ -35,8 +35,10 @@ class _Members:
     error: Layer | None
 
 
-def with_gene_sets(scores: Scores, sets: GeneSets, threads: int | None = None) -> Scores:
-    """Add the table `gene_sets` to tested scores."""
+def with_gene_sets(scores: Scores, sets: GeneSets | None, threads: int | None = None) -> Scores:
+    """Add the table `gene_sets` to tested scores, if there are any sets."""
+    if sets is None:
+        return scores
     if scores.hits is None:
         warning = "No gene set was tested, since this analysis gives no q-values."
         return replace(scores, warnings=[*scores.warnings, warning])

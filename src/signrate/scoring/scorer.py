@@ -20,6 +20,7 @@ from signrate.errors import InputError, counted
 from signrate.guesses import columns_named
 from signrate.hits.caller import call_hits
 from signrate.hits.evidence import evidence_of
+from signrate.io.gmt import GeneSets, match_sets
 from signrate.labels import as_labels, joined, unlabelled_notes
 from signrate.settings import several
 from signrate.sparse import split
@@ -104,6 +105,7 @@ class Scorer(ABC):
                     *self.shape, MOST_SCORES
                 )
             )
+        self.gene_sets = self._match_sets(self.settings.gene_sets)
 
     @abstractmethod
     def prepare(self) -> None:
@@ -122,6 +124,15 @@ class Scorer(ABC):
         if scores.assay.test is None:
             return scores
         return replace(scores, hits=call_hits(evidence_of(scores), self.threads))
+
+    def _match_sets(self, path: str | None) -> GeneSets | None:
+        """Find the members of each gene set among the genes or, in guide counts, the targets."""
+        if path is None:
+            return None
+        if self.settings.kind == "guides":
+            return match_sets(path, pd.DataFrame(index=joined(self.layout.perturbations)))
+        ids = self.screen.var.index[self.genes.to_numpy()]
+        return match_sets(path, self.annotated_genes().assign(**{"input id": ids}))
 
     def tiles(self, at_least: int = 1) -> list[Tile]:
         """Cut the work into pieces that fit in memory."""
