@@ -30,6 +30,7 @@ def write_documented_files(folder):
     _write_scores(folder, sr.rank_test(screen, "drug", "DMSO", replicate="donor", strata="plate"))
     _write_proteins(folder)
     _write_wide_tables(folder)
+    _write_series(folder)
 
 
 def _write_lanes(folder, screen):
@@ -114,6 +115,23 @@ def _write_wide_tables(folder):
     guides |= {f"day21_{n}": rng.poisson(500 * growth) for n in (1, 2)}
     guides = pd.DataFrame(guides).rename(index="sg{}".format)
     guides.to_csv(folder / "library.count.txt", sep="\t", index_label="sgRNA")
+
+
+def _write_series(folder):
+    """Doses of a drug that raises 20 genes, but only in the wild type."""
+    rng = np.random.default_rng(0)
+    levels = {"genotype": ["WT", "KO"], "dose": [0, 1, 10, 100], "sex": list("FMFM")}
+    samples = pd.MultiIndex.from_product(levels.values(), names=list(levels)).to_frame(index=False)
+    samples["drug"] = np.where(samples["dose"] > 0, DRUGS[0], "DMSO")
+    samples["age"] = rng.integers(8, 20, len(samples))
+    samples = samples.rename(index="sample{}".format)
+    samples.to_csv(folder / "series_samples.csv", index_label="sample")
+    response = np.log10(1 + samples["dose"]) * (samples["genotype"] == "WT")
+    means = 300 * 2 ** np.outer(np.arange(200) < 20, response)
+    counts = pd.DataFrame(rng.poisson(means), columns=samples.index).rename(index="gene{}".format)
+    counts.to_csv(folder / "series.csv", index_label="gene")
+    sets = [[f"set{n}", "simulated", *counts.index[20 * n : 20 * n + 20]] for n in range(10)]
+    (folder / "sets.gmt").write_text("".join("\t".join(line) + "\n" for line in sets))
 
 
 def _bytes(names):

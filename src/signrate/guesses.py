@@ -12,6 +12,8 @@ from signrate.labels import likeness
 
 # How `init` starts the value of a setting that the user has yet to choose.
 OPEN_CHOICE = "FILL IN"
+# What stands between the guides that were called in one cell.
+BETWEEN_GUIDES = r"\s*[|;,]\s*"
 
 # The words that suggest each role, the likeliest first. Each may go on with 's', 'id' or 'name'.
 _WORDS = {
@@ -20,7 +22,7 @@ _WORDS = {
         *(r"gene\w*", "condition", "genotype", "strain", "broad sample", "group", r"\w*cluster"),
         "contrast",
     ),
-    "guide": ("guide|s?grna|protospacer|sg",),
+    "guide": ("guide|s?grna|protospacer|sg|feature call",),
     "reagent": ("(si|esi|sh|ds)rna|hairpin|oligo|morpholino|aso|construct|reagent",),
     "dose": ("(i?dose|conc|concentration|mmole)(?! unit)",),
     "measure of dose": ("[mnuµ]m|moi",),
@@ -42,6 +44,11 @@ _WORDS = {
     "specimen": ("well", "sample|biosample|orig ident|library|lib|culture|specimen|dish|flask"),
     # The background against which a treatment is given.
     "context": ("genotype|background|strain|cell ?line|line|tissue|diet|stim(ulation|ulus)?",),
+    "sex": ("sex|gender",),
+    "target": (r"target\w*",),
+    # What sorts or counts another column's labels, as 'pert_type' and 'guide_umis' do.
+    "description": ("type|class|role|category|n|num|umi|count|fraction|is",),
+    "analyte": ("protein|peptide|uniprot|metabolite|lipid|analyte|compound|cytokine|phosphosite",),
     "covariate": ("sex|gender|age|bmi|weight",),
     # What is worked out from the measurements, so that a treatment can change it.
     "outcome": (
@@ -86,12 +93,29 @@ _UNASSIGNED = re.compile(
     r"|none|ignore|not? ?(assigned|call|guide|s?grna)( detected)?"
 )
 
+_NUMBERED_REAGENT = re.compile(
+    r"((e?si|sh|ds|sg)(rna)?|grna|guide|hairpin|oligo|aso)([-.# ]*\d+|[-.# ]+[a-z])"
+)
+_GENE_ID = re.compile(r"ens[a-z]*[gt]\d{6}|[nx][mr] \d{4}|fb(gn|tr)\d|wbgene\d|at\dg\d{5}")
+_TOTAL_COUNTS = re.compile(
+    r"(?!.*(guide|grna|adt|hto|mt\b|mito|ribo|log|pct)).*(total|count|umi|lib)"
+)
+# What the columns of a table of results tend to be called, the likeliest first.
+RESULT_COLUMNS = {
+    "effect": (
+        *("log2FoldChange", "logFC", "avg_log2FC", "avg_logFC", "neg|lfc", "log2FC"),
+        *("log_2_fold_change", "log2_fold_change", "lfc", "effect", "estimate", "beta"),
+    ),
+    "pvalue": ("pvalue", "P.Value", "p_val", "neg|p-value", "p_value", "p-value", "pval", "p"),
+    "statistic": ("scores", "z", "zscore", "z_score", "statistic", "stat", "t", "score"),
+}
+
 _NUMBERED = r"([-. ]*(g|sg|guide)?\d+)*"
-_REAGENT = r"((sg|si|sh|g)(rna)?[- ]?)?"
+_REAGENT = r"(((sg|si|sh)(rna)?|grna)[- ]?)?"
 _CONTROL = r"(neg(ative)?.?)?(control|ctrl|ctl)s?"
 _NON_TARGETING = (
     rf"{_REAGENT}(non?.?(target(ing)?|silencing)(.?{_CONTROL}.*)?|ntc?(.{_CONTROL})?"
-    rf"|scr(ambled?)?(.{_CONTROL})?){_NUMBERED}"
+    rf"|scr(ambled?|(?!g))(.{_CONTROL})?){_NUMBERED}"
 )
 _VEHICLE = "dmso|vehicle|veh|etoh|saline|pbs|solvent"
 _UNTREATED = "untreated|untrt|unperturbed|unstim(ulated)?|un(infec|transfec|transduc)ted|mock|sham"
@@ -127,7 +151,9 @@ def columns_named(columns: Iterable[object], *roles: str) -> list[str]:
     >>> columns_named(["donor", "bio_rep", "rep", "report"], "replicate")
     ['rep', 'bio_rep', 'donor']
     """
-    spellings = {name: _spellings(name) for name in sorted(map(str, columns), key=len)}
+    spellings = {
+        name: _spellings(without_metadata(name)) for name in sorted(map(str, columns), key=len)
+    }
     found = (
         name
         for role in roles
@@ -168,6 +194,21 @@ def is_bookkeeping(name: object) -> bool:
 def is_annotation(name: object) -> bool:
     """Say whether a column of numbers describes a gene or a guide, and counts nothing."""
     return bool(_ANNOTATION.fullmatch(likeness(name)))
+
+
+def is_total_counts(name: object) -> bool:
+    """Say whether a column could hold each cell's total over all genes."""
+    return bool(_TOTAL_COUNTS.match(likeness(name)))
+
+
+def are_gene_ids(labels: Iterable[object]) -> bool:
+    """Say whether most labels are a database's ids of genes or transcripts."""
+    return bool(pd.Series([bool(_GENE_ID.match(likeness(one))) for one in labels]).mean() > 0.5)
+
+
+def is_numbered_reagent(label: object) -> bool:
+    """Say whether a label numbers one of a target's reagents, as 'siRNA2' and 'sh-1' do."""
+    return bool(_NUMBERED_REAGENT.fullmatch(likeness(label)))
 
 
 def is_unassigned(label: object) -> bool:

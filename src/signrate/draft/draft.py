@@ -1,16 +1,13 @@
-"""A config in the making, and the lines of it that all kinds of input share."""
+"""A config in the making: its guesses, its open choices, and what was seen in the data."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from signrate.draft.guesses import (
-    Guesses,
-    as_pattern,
-)
 from signrate.errors import listing
 from signrate.guesses import OPEN_CHOICE, control_candidates
 from signrate.io import open_screen
@@ -92,6 +89,7 @@ class Draft:
         rows, columns = _AXES[self.values["kind"]]
         self.size = n_rows * n_columns
         self.describe(f"{screen.name}: {n_rows:,} {rows} and {n_columns:,} {columns}.", screen.obs)
+        self.description += screen.notes
 
     def text(self, name: str) -> str:
         """Write the config, with one analysis of this name."""
@@ -101,77 +99,21 @@ class Draft:
             for key, value in self.values.items()
         ]
         head = "# Drafted by `signrate init`. Check each line marked CONFIRM: it is only a guess."
+        if self.open_keys:
+            head += f"\n# It runs once you have replaced each value that starts with {OPEN_CHOICE}."
         body = (f"    {line}" for line in [*lines, *self.suggestions])
         return "\n".join([head, "analyses:", f"  {_quoted(name)}:", *body, ""])
 
 
-def draft_design(draft: Draft, guesses: Guesses) -> None:
-    """Name the columns of labels, for any kind but guide counts."""
-    kind, first = draft.values["kind"], guesses.perturbation
-    if guesses.labels.empty and kind != "scores" and "labels" not in draft.values:
-        draft.guess("labels", None, "a table with the id and the treatment of each cell or sample")
-    roles = ["dose", "time", "cell type"] if kind == "scores" else ["dose", "time"]
-    keys = [name for name in [first, *map(guesses.within_perturbations, roles)] if name]
-    if first:
-        draft.guess(
-            "perturbation", list(dict.fromkeys(keys)), "each combination of these is tested"
-        )
-    else:
-        choices = f", one of {listing(guesses.labels)}" if guesses.labels.size else ""
-        draft.guess("perturbation", None, f"the column that names each treatment{choices}")
-    if guesses.controls or kind != "scores":
-        known = as_labels(guesses.obs[first]).categories if first else []
-        meaning = "the label of the untreated controls"
-        if first and not guesses.controls:
-            meaning += f", one of {listing(known)}"
-        draft.guess("control", as_pattern(guesses.controls, known), meaning)
-    _draft_replicates(draft, guesses)
-    if len(keys) > 1:
-        draft.guess("blocks", keys[:1], "the doses or times of one treatment are related")
-    elif kind == "scores":
-        draft.suggestions.append(
-            f"# blocks: {_quoted(keys)}  # CONFIRM: remove the # if these share no control wells."
-        )
-    if kind == "counts":
-        _draft_unit(draft, guesses)
+def as_pattern(chosen: Sequence[str], labels: Sequence[str]) -> list[str]:
+    """Shorten many labels to a pattern, if it takes in no other.
 
-
-def _draft_replicates(draft: Draft, guesses: Guesses) -> None:
-    """An off-target effect recurs in every repeat, so only another reagent can expose it."""
-    kind = draft.values["kind"]
-    reagent = None if kind == "counts" else guesses.reagent
-    strata = guesses.strata if reagent or kind != "scores" else []
-    if reagent:
-        meaning = "a target's reagents confirm one another, against off-target effects"
-        draft.guess("replicate", reagent, meaning)
-        strata = [*filter(None, [guesses.replicate]), *strata]
-    elif guesses.replicate:
-        draft.guess("replicate", guesses.replicate, "separate repeats of the experiment")
-    if guesses.guide and kind == "counts":
-        draft.guess("guide", guesses.guide, "guides of one target confirm one another")
-    elif guesses.guide and kind == "scores":
-        draft.guess("guide", guesses.guide, "the column that names each row's guide")
-    if strata:
-        draft.guess("strata", strata, "rows are compared only within these")
-    if kind != "counts" and not reagent and guesses.averaged:
-        draft.suggestions += [
-            f"# CONFIRM: rows that differ in {_quoted(guesses.averaged[0])} are pooled. If these",
-            "# are a target's reagents, such as siRNAs, the off-target effect of one can pass for",
-            "# a hit. Add the column to `perturbation` to test each on its own.",
-        ]
-
-
-def _draft_unit(draft: Draft, guesses: Guesses) -> None:
-    if guesses.unit:
-        draft.guess("unit", guesses.unit, "the wells or samples that were treated separately")
-    elif guesses.is_pooled:
-        draft.guess("unit", "cell", "in a pooled screen, each cell got its own guide")
-    else:
-        draft.suggestions += [
-            "# CONFIRM: say what was treated separately, and remove the #. That is a column",
-            "# of wells or samples, or `cell` in a pooled screen.",
-            '# unit: "cell"',
-        ]
+    >>> as_pattern([f"NTC_{n}" for n in range(9)], ["NTRK1"])
+    ['NTC_*']
+    """
+    stem, known = re.split(r"[\d*?\[]", chosen[0])[0], set(chosen)
+    fitting = {name for name in [*chosen, *labels] if name.startswith(stem)}
+    return [f"{stem}*"] if len(chosen) > 4 and fitting == known else list(chosen)
 
 
 def _summary(cells: pd.Series) -> str:

@@ -1,46 +1,42 @@
 """Draft the config of a table: results, counts, profiles, or rows with negative controls."""
 
 import re
-from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from signrate.draft.draft import Draft, draft_design
-from signrate.draft.guesses import (
-    Guesses,
-    controls_among,
+from signrate.draft.design import draft_design
+from signrate.draft.draft import Draft
+from signrate.draft.guides import are_guides, draft_guides
+from signrate.draft.roles import Roles
+from signrate.errors import InputError
+from signrate.guesses import (
+    RESULT_COLUMNS,
+    are_gene_ids,
+    control_candidates,
+    is_bookkeeping,
+    is_design_column,
+    is_metadata,
+    is_named,
 )
-from signrate.draft.guides import are_guides, closest_names, draft_guides
-from signrate.errors import InputError, listing
-from signrate.io.matrix import are_counts
-from signrate.io.screen import Screen
 from signrate.io.tables import (
     GENE_COLUMNS,
     find_column,
-    is_design_column,
-    is_metadata,
     is_row_numbers,
     number_columns,
-    numbers,
     read_table,
 )
-from signrate.labels import as_labels, distinct_names, likeness
+from signrate.labels import distinct_names, likeness
 
-# What the columns of a table of results tend to be called.
-_RESULT_COLUMNS = {
-    "gene": (*GENE_COLUMNS, "response_id", "id"),
-    "effect": (
-        *("log2FoldChange", "logFC", "avg_log2FC", "avg_logFC", "neg|lfc", "log2FC"),
-        *("log_2_fold_change", "log2_fold_change", "lfc", "effect", "estimate", "beta"),
-    ),
-    "pvalue": ("pvalue", "P.Value", "p_val", "neg|p-value", "p_value", "p-value", "pval", "p"),
-    "statistic": ("scores", "z", "zscore", "z_score", "statistic", "stat", "t", "score"),
+_SAMPLED_ROWS = 2000
+_MOST_PATTERNS = 30
+_MOST_SETTINGS = 24  # A column of doses or times has no more values than this.
+_KINDS = {
+    "bulk": "these are read counts of genes in wells or samples",
+    "profiles": "these are measurements of wells or samples, and not read counts",
 }
-_TABLE_FILE = re.compile(r"\.(csv|tsv|txt|tab|counts?|htseq|xlsx)(\.gz)?$", re.IGNORECASE)
-_LARGEST_SHEET = 2_000_000
-_MOST_SHEETS = 20
 
 
 def draft_table(draft: Draft, path: Path) -> None:
@@ -50,59 +46,132 @@ def draft_table(draft: Draft, path: Path) -> None:
     if table.shape[1] > 1 and is_row_numbers(table.iloc[:, 0]):
         table = table.iloc[:, 1:]
     is_number = number_columns(table)
-    is_label = ~is_number | [is_metadata(n) or is_design_column(n) for n in table.columns]
+    is_named_label = [is_metadata(n) or is_design_column(n) or is_bookkeeping(n) for n in table]
+    is_label = ~is_number | is_named_label
     if is_label.all():
         raise InputError(
             f"{path} has no column of measurements. If it labels samples, give it as --labels."
         )
-    measured = table.loc[:, ~is_label]
-    values = np.concatenate([numbers(cells[:1000]) for _, cells in measured.items()])
-    values = values[~np.isnan(values)]
-    guesses = Guesses(table.loc[:, is_label])
-    has_wells = any(map(is_metadata, table.columns)) or bool(guesses.named_like("unit"))
+    roles, values = Roles(table.loc[:, is_label]), _sampled_numbers(table.loc[:, ~is_label])
+    has_metadata = any(map(is_metadata, table.columns))
+    has_wells = has_metadata or any(is_named(name, "unit") for name in roles.labels)
+    role = _role_column(roles)
 
-    if guesses.role and not has_wells and not guesses.replicate and measured.shape[1] < 50:
-        _draft_negative_controls(draft, table.loc[:, is_label], guesses.role, measured.columns)
-    elif (columns := _result_columns(table)) and not any(map(is_metadata, table.columns)):
-        _draft_results(draft, table.loc[:, is_label], columns)
-    elif not has_wells and are_guides(table, is_number) and np.all(values >= 0):
+    if role and not has_wells and not roles.named("replicate") and values.shape[1] < 50:
+        _draft_negative_controls(draft, roles, role, values.columns)
+    elif not has_metadata and (columns := _result_columns(table)):
+        _draft_results(draft, roles.obs, columns)
+    elif not has_wells and are_guides(table, is_number) and not (values < 0).any(axis=None):
         draft_guides(draft)
+    elif has_wells or (roles.agents and roles.is_control.any() and roles.rows_each > 1):
+        is_bulk = values.shape[1] >= 100 and _share_whole(values) == 1
+        if not is_bulk:
+            _draft_measurements(draft, table.loc[:, ~np.array(is_named_label)], table.columns)
+        draft_samples(draft, ["bulk" if is_bulk else "profiles"], *roles.agents[:1])
     else:
-        has_genes = likeness(table.columns[0]) in ("", *GENE_COLUMNS) and len(table) > 1000
-        is_estimated = has_genes and np.all(values >= 0) and values.max(initial=0) > 1000
-        is_bulk = (are_counts(values) or is_estimated) and not (
-            has_wells and measured.shape[1] < 100
+        draft_samples(draft, _kinds_of_values(values, table.iloc[:, 0]))
+
+
+def draft_samples(draft: Draft, kinds: list[str], own_labels: str | None = None) -> None:
+    """Draft bulk counts or profiles. `own_labels` is a column that shows the rows to be samples."""
+    draft.guess("kind", kinds[0], _KINDS[kinds[0]])
+    screen = draft.open(perturbation=own_labels)
+    draft.describe_screen(screen)
+    draft_design(draft, Roles(screen.obs))
+    if len(kinds) > 1:
+        meaning = "bulk is for read counts, even estimated ones, and profiles for other values"
+        draft.choose("kind", kinds, meaning)
+
+
+def _sampled_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """Read some of the rows as numbers. Whatever is amiss with them is for the reader to say."""
+    cells = table.iloc[:: len(table) // _SAMPLED_ROWS + 1].to_numpy(object)
+    texts = pd.Series(cells.ravel()).astype(str).str.replace(",", ".")
+    values = pd.to_numeric(texts, errors="coerce").to_numpy(float).reshape(cells.shape)
+    return pd.DataFrame(values, columns=table.columns)
+
+
+def _share_whole(values: pd.DataFrame) -> float:
+    """Return the share of the values, other than zeros, that could be counts."""
+    known = values.to_numpy()[values.notna().to_numpy() & (values != 0).to_numpy()]
+    return float(np.mean(known == np.floor(known))) if known.min(initial=1) > 0 else 0
+
+
+def _kinds_of_values(values: pd.DataFrame, ids: pd.Series) -> list[str]:
+    """List the kinds that a table of bare numbers could be, such as one with a row per gene."""
+    typical, largest = values.median().median(), values.max(axis=None)
+    is_whole = _share_whole(values) > 0.5
+    # No gene has a typical count this high, but a mass spectrometer's intensities do.
+    if (values < 0).any(axis=None) or typical > 100_000 or (largest < 100 and not is_whole):
+        return ["profiles"]
+    if is_named(str(ids.name), "analyte"):
+        return ["profiles", "bulk"] if is_whole else ["profiles"]
+    has_genes = likeness(ids.name) in GENE_COLUMNS or are_gene_ids(ids.iloc[:20])
+    # Values per million, such as TPM, have the same total in every sample.
+    totals = values.sum()
+    is_scaled = totals.max() < 1.01 * totals.min()
+    return ["bulk"] if is_whole or (has_genes and not is_scaled) else ["profiles", "bulk"]
+
+
+def _draft_measurements(draft: Draft, table: pd.DataFrame, columns: pd.Index) -> None:
+    """Say which of the `columns` are measurements. Only those in `table` can be."""
+    values = _sampled_numbers(table)
+    distinct, commonest = values.nunique(), values.apply(lambda v: v.value_counts().max())
+    # A feature stays one if most of its cells say 'Filtered'; the reader then names those.
+    is_measured = number_columns(table) | (distinct > _MOST_SETTINGS)
+    # A dose or a time has few values, none of which fills the table, among features that have many.
+    is_setting = distinct.between(2, min(_MOST_SETTINGS, len(values) / 3))
+    if is_setting.mean() < 0.5:
+        is_measured &= ~(is_setting & (commonest < 0.8 * len(values)))
+    measured = table.columns[is_measured]
+    patterns = _as_patterns(measured, columns.drop(measured))
+    # Without the setting, the reader takes every column of numbers that no name marks as a label.
+    if len(patterns) <= _MOST_PATTERNS or (is_measured != number_columns(table)).any():
+        draft.guess("measurements", patterns, "every other column is a label")
+
+
+def _as_patterns(chosen: pd.Index, others: pd.Index) -> list[str]:
+    """Shorten names to their first words, as far as that takes in none of the `others`.
+
+    >>> _as_patterns(pd.Index(["Cells_Area_1", "Cells_Area_2", "f1", "f2", "pH"]), ["Cells_Number"])
+    ['Cells_Area_*', 'f*', 'pH']
+    """
+    groups: dict[str, list[str]] = {}
+    for name in chosen:
+        stems = (f"{name[: end.end()]}*" for end in re.finditer(r"[_. ]|\D(?=\d)", name))
+        safe = (
+            stem
+            for stem in stems
+            if "[" not in stem and not any(fnmatchcase(other, stem) for other in others)
         )
-        if is_bulk:
-            draft.guess("kind", "bulk", "these are read counts of genes in wells or samples")
-        else:
-            draft.guess("kind", "profiles", "these are measurements of wells, and not read counts")
-        own_labels = guesses.perturbation if guesses.controls and guesses.rows_each > 1 else None
-        draft_samples(draft, _sheets_beside(path), own_labels)
+        groups.setdefault(next(safe, name), []).append(name)
+    return [pattern if len(names) > 1 else names[0] for pattern, names in groups.items()]
 
 
-def _draft_negative_controls(
-    draft: Draft, labels: pd.DataFrame, role: str, measured: pd.Index
-) -> None:
-    draft.describe(f"{draft.values['path']}: {len(labels):,} rows.", labels)
+def _role_column(roles: Roles) -> str | None:
+    """Find the column that says whether a row is a candidate or a negative control."""
+    for name, labels in roles.labels.items():
+        if is_named(name, "role") and len(labels.categories) <= 6 and control_candidates(labels):
+            return name
+    return None
+
+
+def _draft_negative_controls(draft: Draft, roles: Roles, role: str, measured: pd.Index) -> None:
+    labels = roles.labels[role]
+    draft.describe(f"{draft.values['path']}: {len(labels):,} rows.", roles.obs)
     draft.guess("kind", "negative_controls", "each row is ranked among the control rows")
-    controls = controls_among(as_labels(labels[role]))
-    others = as_labels(labels[role]).categories.drop(controls)
     draft.guess("label", role, "the column that gives each row's role")
-    draft.guess("control", controls, "the rows that cannot be hits")
-    for key, choices, meaning in (
-        ("tested", others, "the label of the rows to test"),
-        ("statistic", measured, "the column to rank, or a list of replicates"),
-    ):
-        only = choices[0] if len(choices) == 1 else None
-        draft.guess(key, only, meaning if only else f"{meaning}, from {listing(choices)}")
-    draft.guess("direction", None, "less if low values are hits, greater if high, or two-sided")
+    draft.choose_control(labels, "the rows that cannot be hits")
+    others = labels.categories.drop(control_candidates(labels)[0])
+    draft.choose("tested", list(others), "the label of the rows to test")
+    draft.choose("statistic", list(measured), "the column to rank, or a list of replicates")
+    draft.ask("direction", "less if low values are hits, greater if high, or two-sided")
 
 
 def _result_columns(table: pd.DataFrame) -> dict[str, str]:
     """Find the columns of a table of results; none if it is another kind of table."""
     found = {}
-    for role, hints in _RESULT_COLUMNS.items():
+    for role, hints in {"gene": (*GENE_COLUMNS, "response_id", "id"), **RESULT_COLUMNS}.items():
         places = [find_column(table, hint) for hint in hints]
         if names := [table.columns[place] for place in places if place is not None]:
             found[role] = names[0]
@@ -116,68 +185,16 @@ def _result_columns(table: pd.DataFrame) -> dict[str, str]:
 
 
 def _draft_results(draft: Draft, labels: pd.DataFrame, columns: dict[str, str]) -> None:
-    guesses = Guesses(labels.drop(columns=columns.get("gene", ""), errors="ignore"))
     draft.guess("kind", "scores", "a table of results, with a row for each comparison and gene")
     draft.guess("columns", columns, "p-values must be unadjusted, and no rows filtered out")
     draft.describe(f"{draft.values['path']}: {len(labels):,} results.", labels)
-    draft_design(draft, guesses)
-    if guesses.perturbation is None and guesses.labels.columns.drop(guesses.replicate or []).empty:
+    labels = labels.drop(columns=columns.get("gene", ""), errors="ignore")
+    roles = Roles(labels)
+    if roles.agents or len(roles.named("replicate", "batch")) < len(roles.labels):
+        draft_design(draft, roles)
+    else:
         draft.values["path"] = {"path": draft.values["path"], "constants": {"contrast": "treated"}}
         draft.guess("perturbation", "contrast", "`constants` above names the one comparison")
     if "replicate" not in draft.values:
         meaning = "the column of replicates; or let `path` map each replicate's name to its file"
-        draft.guess("replicate", None, meaning)
-
-
-def _sheets_beside(path: Path) -> list[Path]:
-    """List the neighbours of a table, but not those named after its twin, such as another plate."""
-    files = sorted(one for one in path.parent.iterdir() if one != path)
-    shape = re.sub(r"\d+", "", path.name)
-    twins = [path.name, *(one.name for one in files if re.sub(r"\d+", "", one.name) == shape)]
-    return [one for one in files if path.name in closest_names(one.name, twins)]
-
-
-def draft_samples(draft: Draft, nearby: Sequence[Path], own_labels: str | None = None) -> None:
-    """Draft bulk counts or profiles. If they lack labels, look for a sheet among those `nearby`."""
-    screen = draft.open(perturbation=own_labels)
-    if "labels" not in draft.values and not Guesses(screen.obs).controls:
-        sheets = _fitting_sheets(draft, nearby, screen)
-        meaning = "a table with a row for each well or sample, giving its id and its treatment"
-        if len(sheets) == 1:
-            ((sheet, screen),) = sheets.items()
-            draft.guess("labels", sheet, "the sample sheet that was found nearby")
-        elif sheets or Guesses(screen.obs).perturbation is None:
-            example = (
-                f"{listing(sheets)} all fit"
-                if sheets
-                else f"ids are like {listing(screen.obs.index[:2])}"
-            )
-            draft.guess("labels", None, f"{meaning} ({example}); `init --labels` drafts the rest")
-    draft.describe_screen(screen)
-    draft_design(draft, Guesses(screen.obs))
-
-
-def _fitting_sheets(draft: Draft, files: Sequence[Path], bare: Screen) -> dict[str, Screen]:
-    """Try small tables as the sample sheet. One fits if it gives most rows a treatment."""
-    tables = [one for one in files if _TABLE_FILE.search(one.name) and one.is_file()]
-    fitting = {}
-    for sheet in [one for one in tables if one.stat().st_size < _LARGEST_SHEET][:_MOST_SHEETS]:
-        try:
-            screen = draft.open(labels=str(sheet))
-        except InputError:
-            continue
-        column = Guesses(screen.obs).perturbation
-        if column and column not in bare.obs and screen.obs[column].notna().mean() > 0.5:
-            fitting[str(sheet)] = screen
-    return fitting
-
-
-def is_one_sample(path: Path) -> bool:
-    """Say whether a file is one sample's counts without a header, as HTSeq writes them."""
-    if not _TABLE_FILE.search(path.name):
-        return False
-    try:
-        table = read_table(path)
-    except InputError:
-        return False
-    return table.columns[-1].isdecimal() and number_columns(table).sum() == 1
+        draft.choose("replicate", roles.named("replicate", "batch"), meaning)

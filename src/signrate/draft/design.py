@@ -1,0 +1,163 @@
+"""Draft who is compared with whom: treatments, controls, replicates, units and strata."""
+
+from signrate.draft.draft import Draft, as_pattern
+from signrate.draft.roles import Roles
+from signrate.errors import listing
+from signrate.guesses import control_candidates, is_named, is_non_targeting
+
+# Strata that would cost a larger share of the treatments are left for the user to choose.
+_MOST_LOST = 0.1
+_DOSES_FOR_A_TREND = 3
+
+
+def draft_design(draft: Draft, roles: Roles) -> None:
+    """Name the columns of labels, for any kind but guide counts."""
+    if not roles.agents:
+        if roles.unexplained or "labels" in draft.values:
+            meaning = f"the column that names each treatment, among {listing(roles.obs)}"
+            draft.ask("perturbation", meaning)
+        else:
+            ids = listing(roles.obs.index[:2])
+            draft.ask("labels", f"a table of each row's id, such as {ids}, and its treatment")
+        return
+    # Ready-made scores have been compared with their controls already.
+    compared = draft.values["kind"] != "scores"
+    _draft_treatments(draft, roles, compared)
+    replicates = _draft_replicates(draft, roles, compared)
+    if compared:
+        units = roles.units(replicates[:1])
+        strata = _draft_strata(draft, roles, replicates, units)
+        if units:
+            draft.guess("unit", units[0], "what was treated on its own, and has several rows")
+        elif roles.are_cells:
+            _draft_unit_of_cells(draft, roles)
+        else:
+            _draft_technical_repeats(draft, roles, replicates, strata)
+        _suggest_questions(draft, roles, strata)
+    draft.suggest("gene_sets", "sets.gmt", "Test pathways too.")
+
+
+def _draft_treatments(draft: Draft, roles: Roles, compared: bool) -> None:
+    keys, labels = roles.treatment, roles.labels[roles.agents[0]]
+    draft.guess("perturbation", keys, "each combination of these is tested")
+    if rivals := roles.candidates[1:]:
+        # The controls are named in the first column, so either order is a different experiment.
+        orders = [[*keys, *rivals], *([name, *keys] for name in rivals)]
+        meaning = "the columns of treatments, starting with the one whose controls are meant"
+        draft.choose("perturbation", [list(dict.fromkeys(order)) for order in orders], meaning)
+        kinds = [
+            kind for name in roles.candidates for kind in control_candidates(roles.labels[name])
+        ]
+        draft.choose("control", kinds, "the controls in that first column")
+    elif compared:
+        draft.choose_control(labels, "the label of the controls")
+    elif found := control_candidates(labels):
+        draft.guess("control", as_pattern(found[0], labels.categories), "these serve as decoys")
+    reagents = [name for name in roles.reagents if roles.determines([name], roles.agents)]
+    if reagents and not roles.are_cells:
+        meaning = "a target's reagents can be tested apart, or pooled with their off-target effects"
+        draft.choose("perturbation", [[*keys, reagents[0]], keys], meaning)
+    if keys != roles.agents:
+        draft.guess("blocks", roles.agents[-1:], "the doses or times of one treatment are related")
+    elif not compared:
+        draft.suggest("blocks", keys, "Remove the # if these share no control wells.")
+
+
+def _draft_replicates(draft: Draft, roles: Roles, compared: bool) -> list[str]:
+    named = [name for name in roles.named("replicate") if not is_named(name, "technical")]
+    found = roles.repeats(named, compared) or roles.repeats(roles.named("batch"), compared)
+    meaning = "separate repeats of the experiment"
+    if not roles.are_cells:
+        shared = [name for name in roles.reagents if not roles.determines([name], roles.agents)]
+        if reagents := roles.repeats(shared, compared):
+            found = [*reagents, *found]
+            meaning += ", or a target's reagents, which also exposes off-target effects"
+    if found:
+        draft.choose("replicate", found, meaning)
+    if roles.are_cells and roles.guides:
+        draft.guess("guide", roles.guides[0], "guides of one target confirm one another")
+    return found
+
+
+def _draft_strata(draft: Draft, roles: Roles, replicates: list[str], units: list[str]) -> list[str]:
+    """Compare within whatever was handled together, unless that leaves treatments no controls."""
+    known, strata = replicates[:1], []
+    times = [name for name in roles.times if roles.has_controls([name]).any()]
+    sexes = [name for name in roles.named("sex") if roles.has_controls([*known, name]).all()]
+    for name in [*roles.contexts, *times, *roles.named("plate"), *sexes]:
+        is_new = name not in replicates and not roles.determines([*known, *strata], [name])
+        if is_new and not _is_within_units(roles, name, units):
+            strata.append(name)
+    if not strata:
+        return []
+    draft.guess("strata", strata, "rows are compared only with controls that share these")
+    treated = roles.treated
+    total = roles.count(roles.treatment, treated)
+    lost = total - roles.count(roles.treatment, treated[roles.has_controls([*known, *strata])])
+    if roles.is_control.any() and lost > _MOST_LOST * total:
+        which = (
+            f"{lost:,} of {total:,} treatments have no" if lost < total else "no treatment has a"
+        )
+        remedy = f"Write {strata} to test only the others. " if lost < total else ""
+        draft.ask(
+            "strata",
+            f"{which} control with the same {listing(strata)}, whose effect would pass for the "
+            f"treatment's. {remedy}Only if you know that it changes nothing, write [] and add "
+            f"`ignore: {strata}`",
+        )
+    return strata
+
+
+def _is_within_units(roles: Roles, column: str, units: list[str]) -> bool:
+    """Say whether a column's labels, such as lanes, each hold one sample or divide the samples."""
+    holds_one = roles.determines([column], units) if units else not roles.recurs(column)
+    if holds_one:
+        return roles.count([column]) > roles.count(roles.treatment)
+    is_merged = bool(units) and not roles.are_cells and is_named(column, "technical")
+    return is_merged and not roles.determines(units, [column])
+
+
+def _draft_unit_of_cells(draft: Draft, roles: Roles) -> None:
+    labels = roles.labels[roles.agents[0]].categories
+    if roles.guides or is_named(roles.agents[0], "guide") or any(map(is_non_targeting, labels)):
+        draft.guess("unit", "cell", "in a pooled screen, each cell got its own guide")
+    else:
+        draft.suggest("unit", "cell", "For a pooled screen. Otherwise name the column of wells.")
+
+
+def _draft_technical_repeats(
+    draft: Draft, roles: Roles, replicates: list[str], strata: list[str]
+) -> None:
+    """Rows that differ only in a lane or an injection may be one sample, and no column says so."""
+    technical = list(filter(roles.recurs, roles.named("technical")))
+    places = [*replicates, *(name for name in strata if name not in technical)]
+    keys = list(dict.fromkeys([*roles.treatment, *places]))
+    divided = [name for name in technical if roles.share_divided(name, keys) >= 0.5]
+    if not divided or roles.named("well"):
+        return
+    if replicates:
+        draft.guess("unit", keys, f"rows that differ only in {listing(divided)} are merged")
+    else:
+        draft.ask(
+            "unit",
+            f"if rows that differ in {listing(divided)} measure one sample, a column that names "
+            "the samples, which the sheet lacks; or [] if every row is a sample of its own",
+        )
+
+
+def _suggest_questions(draft: Draft, roles: Roles, strata: list[str]) -> None:
+    """Offer the further contrasts that the labels would allow."""
+    for name in [*roles.contexts, *roles.named("sex")]:
+        groups = roles.labels[name].categories
+        if len(groups) == 2 and name in strata:
+            # The reference, such as the wild type, comes second.
+            references = [kind[0] for kind in control_candidates(roles.labels[name])]
+            pair = sorted(groups, key=references.__contains__)
+            draft.suggest("interaction", {name: pair}, "Test whether effects differ between these.")
+            break
+    for name in [*roles.doses, *roles.times]:
+        if roles.treated.groupby(roles.agents)[name].nunique().max() >= _DOSES_FOR_A_TREND:
+            draft.suggest("trend", name, "Test whether responses grow with it.")
+            break
+    if covariates := [name for name in roles.named("covariate") if name not in strata]:
+        draft.suggest("covariates", covariates, "Allow for these.")
