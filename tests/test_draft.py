@@ -235,10 +235,10 @@ def test_a_batch_without_controls_is_left_open(bulk, name):
 
 
 def test_sexes_are_compared_apart_and_ages_are_mentioned(bulk, tmp_path):
-    drafted = bulk(sex=each("F M", 6), drug=each("DMSO x", 3), age=np.arange(12) * 7 % 12)
+    drafted = bulk(sex=each("F M", 6), drug=each("DMSO x", 3), age=range(12), cage=list("abc"))
     check_runs(drafted, strata=["sex"], covariates=None)
     draft_config("counts.csv", labels="samples.csv")
-    assert '# covariates: ["age"]' in (tmp_path / "counts.yaml").read_text()
+    assert '# covariates: ["age", "cage"]' in (tmp_path / "counts.yaml").read_text()
 
 
 def test_genotypes_keep_their_own_controls(bulk, tmp_path):
@@ -273,7 +273,7 @@ def features(rows):
     return pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 30))).add_prefix("Cells_F")
 
 
-@pytest.mark.parametrize("dose", ["Final conc. (nM)", "uM", "amount", "Cells_F"])
+@pytest.mark.parametrize("dose", ["Final conc. (nM)", "uM", "amount", "level"])
 def test_doses_and_bookkeeping_are_no_measurements(draft, dose):
     table = WELLS.rename(columns={"dose_uM": dose}).join(features(60))
     table.assign(Group_Index=range(60), Cells_ImageNumber=range(60)).to_csv("w.csv", index=False)
@@ -422,7 +422,7 @@ def test_an_existing_config_is_left_alone(tmp_path):
         (
             "ljosa2013/ljosa_jbiomolscreen_2013_per_well_mean.csv.gz",
             "BBBC021_v1_image.csv.gz",
-            {"control": ["DMSO"], "replicate": "Replicate"},
+            {"control": ["DMSO"], "replicate": "replicate"},
         ),
     ],
 )

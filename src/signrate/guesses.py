@@ -10,8 +10,6 @@ import pandas as pd
 
 from signrate.labels import likeness
 
-# How `init` starts the value of a setting that the user has yet to choose.
-OPEN_CHOICE = "FILL IN"
 # What stands between the guides that were called in one cell.
 BETWEEN_GUIDES = r"\s*[|;,]\s*"
 

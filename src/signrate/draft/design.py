@@ -159,5 +159,7 @@ def _suggest_questions(draft: Draft, roles: Roles, strata: list[str]) -> None:
         if roles.treated.groupby(roles.agents)[name].nunique().max() >= _DOSES_FOR_A_TREND:
             draft.suggest("trend", name, "Test whether responses grow with it.")
             break
-    if covariates := [name for name in roles.named("covariate") if name not in strata]:
+    shared = [] if roles.are_cells else roles.repeats(roles.unexplained, compared=True)
+    found = dict.fromkeys([*roles.named("covariate"), *shared])
+    if covariates := [name for name in found if name not in strata]:
         draft.suggest("covariates", covariates, "Allow for these.")

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from signrate.errors import listing
-from signrate.guesses import OPEN_CHOICE, control_candidates
+from signrate.errors import OPEN_CHOICE, listing
+from signrate.guesses import control_candidates
 from signrate.io import open_screen
 from signrate.io.screen import Screen
 from signrate.labels import as_labels
