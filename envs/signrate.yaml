@@ -20,6 +20,7 @@ dependencies:
   - pyyaml =6.0.3
   - rdata =1.1.0
   - requests =2.34.2
+  - scanpy =1.12.4
   - scipy =1.18.1
   - tqdm =4.70.1
   - urllib3 =2.8.0

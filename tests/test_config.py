@@ -179,6 +179,18 @@ def test_a_source_in_a_common_format_is_read_as_a_users_files_are():
     assert resolve({}).files("example") == []
 
 
+@pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)
+def test_only_configs_of_published_data_need_the_catalog(path):
+    assert checking.needs_catalog(read_file(path)) == (path.name != "config.yaml")
+
+
+def test_a_users_config_is_checked_without_the_catalog(tmp_path):
+    (tmp_path / "a.h5ad").touch()
+    given = {"analyses": {"a": {"path": "a.h5ad", "perturbation": "drug", "control": "DMSO"}}}
+    assert not checking.needs_catalog(given)
+    assert checking.resolve(given).files("a") == ["a.h5ad"]
+
+
 def test_the_schema_file_is_current():
     stored = (ROOT / "workflow/schemas/config.schema.yaml").read_text()
     assert stored == schema(), (

@@ -1,17 +1,20 @@
-"""Hold the package's layers, by reading every import: late ones and those for types too."""
+"""Hold the order of the packages, by reading every import: late ones and those for types too."""
 
 import ast
 import graphlib
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
 
 SOURCE = Path(__file__).parents[1] / "src" / "signrate"
-BASE = {"errors", "kernels", "progress", "sparse", "stats", "ranc"}
-PAPER = {"sources", "rehearsal", "paper", "download"}
-# These run the workflow, and so may read the catalog of sources.
-WORKFLOW = {"cli", "config", "provenance", "results", "runs"}
+# Lowest first. A package, or a module beside them, imports only those before it.
+ORDER = [
+    *("errors", "progress", "kernels", "sparse", "stats", "ranc", "settings", "labels", "guesses"),
+    *("io", "simulate", "design", "store", "hits", "scoring", "diagnostics", "studies"),
+    *("analysis", "export", "plots", "present", "result", "table_analysis", "api", "draft", "cli"),
+]
 
 
 def read_imports(folder):
@@ -39,12 +42,12 @@ def part_of(module):
     return module.partition(".")[2].partition(".")[0]
 
 
-def crossings(imports, inside, forbidden):
+def upward(imports, order):
     return sorted(
         f"{module} imports {other}"
         for module, others in imports.items()
         for other in others
-        if part_of(module) in inside and part_of(other) in forbidden
+        if part_of(other) not in order[: order.index(part_of(module)) + 1]
     )
 
 
@@ -58,26 +61,29 @@ def cycle_in(imports):
 
 @pytest.fixture(scope="module")
 def imports():
-    return read_imports(SOURCE)
-
-
-@pytest.fixture(scope="module")
-def parts(imports):
-    found = set(map(part_of, imports))
-    assert found >= BASE | PAPER
+    found = read_imports(SOURCE)
+    del found["signrate"]  # It names the public functions, and loads them on first use.
     return found
 
 
-def test_the_statistics_import_nothing_above_them(imports, parts):
-    assert crossings(imports, BASE, parts - BASE) == []
+def test_every_package_has_its_place(imports):
+    assert set(map(part_of, imports)) == set(ORDER)
 
 
-def test_the_library_imports_neither_the_papers_packages_nor_the_workflow(imports, parts):
-    assert crossings(imports, parts - PAPER - WORKFLOW, PAPER | WORKFLOW) == []
+def test_no_package_imports_a_later_one(imports):
+    assert upward(imports, ORDER) == []
 
 
-def test_there_is_no_cycle(imports):
-    assert cycle_in(imports) == []
+@pytest.mark.parametrize("package", ["signrate", "signrate_paper"])
+def test_no_modules_import_each_other(package):
+    assert cycle_in(read_imports(SOURCE.with_name(package))) == []
+
+
+def test_the_library_never_imports_the_paper():
+    # Quotes catch a name that is handed to importlib.
+    importing = re.compile(r"""(import |from |["'])signrate_paper""")
+    files = SOURCE.rglob("*.py")
+    assert [path for path in files if importing.search(path.read_text(encoding="utf-8"))] == []
 
 
 def test_hidden_imports_are_found(tmp_path):
@@ -92,6 +98,6 @@ def test_hidden_imports_are_found(tmp_path):
     }.items():
         (package / f"{name}.py").write_text(text)
     found = read_imports(package)
-    assert crossings(found, {"low"}, {"high"}) == ["toy.low.b imports toy.high"]
+    assert upward(found, ["", "low", "high"]) == ["toy.low.b imports toy.high"]
     assert set(cycle_in(found)) == {"toy.high", "toy.low.a", "toy.low.b"}
     assert found["toy.high"] == {"toy.low.a"}
