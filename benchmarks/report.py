@@ -11,7 +11,7 @@ from playwright.sync_api import Page, sync_playwright
 from timing import report, seconds
 
 import signrate as sr
-from signrate.present.figures import save_figures
+from signrate.present.figures import draw_figures
 from signrate.present.screen import write_report
 
 PERTURBATIONS, GENES, CHANGED = 10_000, 2_000, 0.052
@@ -46,7 +46,7 @@ def main(folder: Path) -> None:
     case = f"Report of {PERTURBATIONS:,} perturbations and {result.n_hits:,} hits"
 
     def write() -> None:
-        write_report(result, page, name="simulated", figures=save_figures(result, folder))
+        write_report(result, page, name="simulated", figures=draw_figures(result).save(folder))
 
     report(f"{case}: write it and its figures", f"{seconds(write, 1, warm=False):.1f} s")
     megabytes = page.stat().st_size / 1e6

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from job import announce, snakemake
 from signrate.export import paragraphs, write_table
-from signrate.present.figures import save_table_figures
+from signrate.present.figures import draw_table_figures
 from signrate.present.table import write_table_report
 from signrate.simulate.table import simulate_table
 from signrate.table_analysis import analyze_table, analyze_table_file
@@ -21,7 +21,7 @@ else:
     analysis = analyze_table_file(files[0], **options)
 write_table(analysis.hits, output.hits, simulated=simulated)
 write_table(analysis.curves, output.curve, simulated=simulated)
-figures = save_table_figures(analysis, Path(output.figure).parent, simulated=simulated)
+figures = draw_table_figures(analysis).save(Path(output.figure).parent, simulated=simulated)
 write_table_report(
     analysis, Path(output.page), name=name, settings=settings, simulated=simulated, figures=figures
 )

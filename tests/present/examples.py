@@ -1,5 +1,6 @@
 """Small simulated screens of every shape that the figures and the page must handle."""
 
+from dataclasses import replace
 from functools import cache
 
 import anndata as ad
@@ -8,6 +9,7 @@ import pandas as pd
 from kinds import KINDS
 
 import signrate as sr
+from signrate.result import conclude
 
 AWKWARD = [
     "</script><b>bold</b>",
@@ -116,3 +118,10 @@ def doses():
     drugs = ["Nilotinib", *numbered("drug", 19)]
     labels = pd.MultiIndex.from_product([drugs, DOSES], names=["drug", "dose"]).to_frame(False)
     return labelled_scores(labels, planted(len(labels), 30))
+
+
+def with_further(result, tables=None, matrices=None, **settings):
+    """Give a result some made-up tables and matrices, as a scorer of another design would."""
+    changed = result.settings.model_copy(update=settings)
+    scores = replace(result.scores, tables=tables or {}, matrices=matrices or {}, settings=changed)
+    return conclude(scores, changed)

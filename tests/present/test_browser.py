@@ -3,7 +3,6 @@
 import io
 import re
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -451,3 +450,56 @@ def test_printed_charts_fit_the_paper(page, show):
     page.set_viewport_size({"width": 688, "height": 1000})
     boxes = [chart.bounding_box() for chart in page.locator(".chart .main-svg").all()]
     assert boxes and all(box["x"] + box["width"] <= 690 for box in boxes)
+
+
+def test_a_trend_shows_its_series_in_the_order_of_the_doses(page, show):
+    series = pd.DataFrame({"perturbation": "P7", "gene": "G2", "dose": [10, 0.03, 0.1]})
+    series = series.assign(effect=[3, 0.1, 1], effect_se=0.2, q_value=[0.001, 0.9, 0.01])
+    lowest = {"lowest_active_dose": np.full((120, 50), 0.1)}
+    show(examples.with_further(examples.matrix(), {"doses": series}, lowest, trend="dose"))
+    page.goto(page.url.partition("#")[0] + "#perturbation=P7&mark=G2")
+    expect(page.locator("#doses .xtick")).to_have_text(["0.03", "0.1", "10"])
+    assert heights(page, "doses") == [0.1, 1, 3]
+    expect(page.locator("#picked")).to_contain_text("Lowest active dose: 0.1")
+    look_up(page, "P8")
+    expect(page.locator("#doses-panel")).to_be_hidden()
+
+
+def test_an_interaction_shows_its_two_effects(page, show):
+    z = examples.matrix().scores.z
+    sides, groups = {"effect_first": z[0], "effect_second": z[1]}, {"genotype": ["KO", "WT"]}
+    show(examples.with_further(examples.matrix(), matrices=sides, interaction=groups))
+    page.goto(page.url.partition("#")[0] + "#perturbation=P7&mark=G2")
+    expect(page.locator("#two-effects .gtitle")).to_have_text("P7 → G2")
+    expect(page.locator("#two-effects .xtick")).to_have_text(["Effect in WT", "Effect in KO"])
+    assert heights(page, "two-effects") == pytest.approx([z[1, 6, 1], z[0, 6, 1]], rel=0.005)
+    expect(page.locator("#sides .ytitle")).to_have_text("Effect in KO")
+
+
+def test_pathways_and_similar_perturbations(page, show, tmp_path):
+    effects = examples.planted(120, 60, share=0.02)
+    effects[:2, :12] = 8
+    genes = examples.numbered("G", 60)
+    sets = {f"set{start}": genes[start : start + 12] for start in range(0, 60, 12)}
+    lines = ["\t".join([name, "", *members]) for name, members in sets.items()]
+    (tmp_path / "sets.gmt").write_text("\n".join(lines))
+    labels = pd.DataFrame({"drug": examples.numbered("P", 120)})
+    show(examples.labelled_scores(labels, effects, gene_sets=tmp_path / "sets.gmt"))
+    page.select_option("#pathways .tools select", "Hits")
+    assert set(column(page, "#pathways", "Perturbation")[:2]) == {"P1", "P2"}
+    page.click("#pathways a:text-is('P1')")
+    expect(page.locator("#gene_sets-panel h3")).to_have_text("Pathways of P1")
+    assert column(page, "#entry-gene_sets", "Pathway")[0] == "set0"
+    assert column(page, "#entry-neighbours", "Neighbour")[0] == "P2"
+
+
+def test_a_guide_screen_opens_on_its_ranked_targets_and_shows_their_guides(page, show):
+    result = show(examples.guides())
+    expect(page.locator("#subject")).to_have_text("day14 condition")
+    target = column(page, "#ranking", "Target")[2]
+    assert target in set(result.ranking["perturbation"][:5])
+    page.click(f"#ranking a:text-is('{target}')")
+    expect(page.locator("#guides-panel h3")).to_contain_text(target)
+    guides = result.tables()["guides"].query("perturbation == @target")
+    assert column(page, "#entry-guides", "Guide") == list(guides["guide"])
+    assert heights(page, "guides") == pytest.approx(list(guides["effect"]), rel=0.005)

@@ -12,7 +12,7 @@ from present import examples
 
 import signrate as sr
 from signrate.present import explorer
-from signrate.present.figures import save_figures, save_table_figures
+from signrate.present.figures import draw_figures, draw_table_figures
 from signrate.present.page import Section, glossary
 from signrate.present.screen import html_summary, write_report
 from signrate.present.table import write_table_report
@@ -39,7 +39,7 @@ class Parsed(HTMLParser):
 
 @pytest.fixture(scope="module")
 def figures(tmp_path_factory):
-    return save_figures(examples.matrix(), tmp_path_factory.mktemp("figures"))
+    return draw_figures(examples.matrix()).save(tmp_path_factory.mktemp("figures"))
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def test_activity_and_planning_are_drawn_and_worded(tmp_path):
     screen = sr.simulate_screen(perturbations=8, genes=60, control_cells=400, plates=1)
     design = {"perturbation": "perturbation", "control": "control", "unit": "cell"}
     result = sr.analyze(screen, **design, calibrate={"unit": "well"}, planning=True)
-    figures = save_figures(result, tmp_path)
+    figures = draw_figures(result).save(tmp_path)
     write_report(result, tmp_path / "report.html", name="screen", figures=figures)
     page = Parsed((tmp_path / "report.html").read_text(encoding="utf-8"))
     trust = page.text.partition("Can I trust that?")[2]
@@ -153,7 +153,7 @@ def test_a_small_screen_is_carried_whole_and_a_large_one_says_what_it_left(writt
 
 
 def test_figures_are_saved_with_embedded_fonts_and_no_date(figures, tmp_path):
-    again = save_figures(examples.matrix(), tmp_path)
+    again = draw_figures(examples.matrix()).save(tmp_path)
     assert {name: (tmp_path / name).read_bytes() for name in again} == figures
     pdfs = [name for name in figures if name.endswith(".pdf")]
     assert pdfs == ["figures/hits.pdf", "figures/curve.pdf"]
@@ -171,7 +171,7 @@ def test_the_notebook_summary_lists_the_surest_hit():
 def test_a_table_gets_the_same_kind_of_page(tmp_path):
     table = pd.DataFrame({"id": range(300), "score": range(300), "role": ["a"] * 40 + ["b"] * 260})
     analysis = sr.analyze_table(table, statistic="score", label="role", tested="a", control="b")
-    figures = save_table_figures(analysis, tmp_path)
+    figures = draw_table_figures(analysis).save(tmp_path)
     write_table_report(analysis, tmp_path / "report.html", name="table", figures=figures)
     text = Parsed((tmp_path / "report.html").read_text(encoding="utf-8")).text
     assert "40 of 40 tested rows stand out" in text and analysis.methods() in text

@@ -8,7 +8,7 @@ import pandas as pd
 from signrate.export import write_table
 from signrate.plots import studies
 from signrate.plots.style import figure
-from signrate.present.figures import save_figures
+from signrate.present.figures import draw_figures
 from signrate.present.page import Section
 from signrate.present.screen import write_report
 from signrate.result import Analysis
@@ -41,7 +41,7 @@ def write_studies(analysis: Analysis, folder: Path, threads: int) -> list[Sectio
 
 def write_page(analysis: Analysis, sections: list[Section], page: Path, name: str) -> list[str]:
     """Write the report, with its figures beside it, and return the verdict."""
-    figures = save_figures(analysis, page.parent)
+    figures = draw_figures(analysis).save(page.parent)
     write_report(analysis, page, name=name, extras=sections, figures=figures)
     return [*analysis.summary(), *(section.sentences[0] for section in sections)]
 

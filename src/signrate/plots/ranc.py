@@ -1,16 +1,14 @@
 """Figures of a test against negative controls."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtr, ndtri
 
+from signrate.analysis.table_result import TableResult
 from signrate.plots.style import BLUE, GREEN, GREY, VERMILION, literal
-from signrate.ranc.result import RancResult
 
 OVERVIEW_SIZE = (11.5, 6.6)
 _ROLES = {
@@ -21,20 +19,7 @@ _ROLES = {
 _POINTS = 1500  # Enough for any printed curve, however many rows there are.
 
 
-class RankedTable(Protocol):
-    """What these figures read of the result of `analyze_table`."""
-
-    @property
-    def result(self) -> RancResult: ...
-    @property
-    def curves(self) -> pd.DataFrame: ...
-    @property
-    def statistic(self) -> str: ...
-    @property
-    def values(self) -> Mapping[str, np.ndarray]: ...
-
-
-def draw_overview(figure: Figure, analysis: RankedTable) -> None:
+def draw_overview(figure: Figure, analysis: TableResult) -> None:
     """Draw all six panels on `figure`, which looks best at `OVERVIEW_SIZE`."""
     axes = figure.subplots(2, 3)
     axes[1, 1].sharey(axes[0, 1])
@@ -51,7 +36,7 @@ def draw_overview(figure: Figure, analysis: RankedTable) -> None:
     figure.align_ylabels()
 
 
-def plot_distributions(ax: Axes, analysis: RankedTable) -> None:
+def plot_distributions(ax: Axes, analysis: TableResult) -> None:
     """Draw histograms of the tested and control statistics, with the thresholds."""
     low, high = _span(analysis)
     bins = int(np.clip(2.5 * len(analysis.values["tested"]) ** 0.5, 15, 100))
@@ -65,7 +50,7 @@ def plot_distributions(ax: Axes, analysis: RankedTable) -> None:
     ax.set_ylim(0, 1.45 * ax.get_ylim()[1])
 
 
-def plot_cumulative(ax: Axes, analysis: RankedTable) -> None:
+def plot_cumulative(ax: Axes, analysis: TableResult) -> None:
     """Draw the share of each role in the tail. Hung's cut-off is where the gap is widest."""
     grid = np.linspace(*_span(analysis), _POINTS)
     upper = analysis.result.alternative == "greater"
@@ -77,7 +62,7 @@ def plot_cumulative(ax: Axes, analysis: RankedTable) -> None:
     _finish(ax, analysis, "Cumulative distributions", share, hung=True)
 
 
-def plot_normal_pvalues(ax: Axes, analysis: RankedTable) -> None:
+def plot_normal_pvalues(ax: Axes, analysis: TableResult) -> None:
     """Draw p-values from a normal null with mean 0 and the controls' robust spread.
 
     If that null were right, the controls' histogram would be flat.
@@ -102,7 +87,7 @@ def plot_normal_pvalues(ax: Axes, analysis: RankedTable) -> None:
     _finish_pvalues(ax, f"p-value if the null were normal, mean 0 and SD {spread:.2g}")
 
 
-def plot_ranc_pvalues(ax: Axes, analysis: RankedTable) -> None:
+def plot_ranc_pvalues(ax: Axes, analysis: TableResult) -> None:
     """Draw the histogram of RANC p-values, with the called rows marked."""
     result = analysis.result
     steps = (result.controls + 1) / (2 if result.alternative == "two-sided" else 1)
@@ -119,7 +104,7 @@ def plot_ranc_pvalues(ax: Axes, analysis: RankedTable) -> None:
     _finish_pvalues(ax, "p-value from the rank among negative controls")
 
 
-def plot_estimated_fdr(ax: Axes, analysis: RankedTable) -> None:
+def plot_estimated_fdr(ax: Axes, analysis: TableResult) -> None:
     """Draw the empirical-process estimate of the FDR against the threshold."""
     _draw_curve(ax, analysis, "estimated_fdr", drawstyle="default")
     result = analysis.result
@@ -128,13 +113,13 @@ def plot_estimated_fdr(ax: Axes, analysis: RankedTable) -> None:
     _finish(ax, analysis, "Estimated FDR", "False share of rows up to here", hung=False)
 
 
-def plot_local_fdr(ax: Axes, analysis: RankedTable) -> None:
+def plot_local_fdr(ax: Axes, analysis: TableResult) -> None:
     """Draw the CDF-based estimate of the local FDR."""
     _draw_curve(ax, analysis, "local_fdr", drawstyle="steps-pre")
     _finish(ax, analysis, "Local FDR", "Chance that a row here is null", hung=True)
 
 
-def _draw_curve(ax: Axes, analysis: RankedTable, name: str, drawstyle: str) -> None:
+def _draw_curve(ax: Axes, analysis: TableResult, name: str, drawstyle: str) -> None:
     grid = np.linspace(*_span(analysis), _POINTS)
     for tail, curve in analysis.curves.groupby("tail"):
         if len(curve) > _POINTS:
@@ -146,11 +131,11 @@ def _draw_curve(ax: Axes, analysis: RankedTable, name: str, drawstyle: str) -> N
     ax.set_ylim(-0.02, 1.02)
 
 
-def _by_role(analysis: RankedTable) -> list[tuple[str, np.ndarray]]:
+def _by_role(analysis: TableResult) -> list[tuple[str, np.ndarray]]:
     return [(role, analysis.values[role]) for role in _ROLES if role in analysis.values]
 
 
-def _span(analysis: RankedTable) -> tuple[float, float]:
+def _span(analysis: TableResult) -> tuple[float, float]:
     """The range to show: every finite value, short of outliers that would squash the rest."""
     ends = []
     for values in analysis.values.values():
@@ -166,7 +151,7 @@ def _span(analysis: RankedTable) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _finish(ax: Axes, analysis: RankedTable, title: str, ylabel: str, *, hung: bool) -> None:
+def _finish(ax: Axes, analysis: TableResult, title: str, ylabel: str, *, hung: bool) -> None:
     result = analysis.result
     lines = [(result.threshold, "Threshold for calls", VERMILION, "-")]
     if hung:

@@ -15,7 +15,7 @@ from signrate.present.wording import about_contrast
 # With plotly.js, the figures and the other tables, this keeps a page under 25 MB.
 _MOST_BYTES = 16_000_000
 # Limits on pairs times their columns. A screen that cannot be carried whole gets a lighter page.
-_MOST_VALUES, _VALUES_IF_NOT_WHOLE = 10_500_000, 4_500_000
+_MOST_VALUES, _VALUES_IF_NOT_WHOLE = 12_000_000, 4_500_000
 _FEWEST_IN_FULL = 3  # Perturbations that keep all their genes, however many hits there are.
 _HEATMAP_ROWS, _HEATMAP_COLUMNS = 40, 60
 _GENES_NAMED, _LONGEST_HEADING = 3, 20

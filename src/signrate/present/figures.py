@@ -1,102 +1,67 @@
 """Draw a result's figures once, for the page and for the files beside it."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from signrate.analysis.conclusions import Conclusions
+from signrate.analysis.table_result import TableResult
 from signrate.plots import overview, ranc, style
+from signrate.plots.calibration import CALIBRATION_SIZE, draw_calibration
 from signrate.plots.diagnostics import diagnostics_size, draw_diagnostics
-
-# The contents of each file, by its path within the folder of results.
-Figures = dict[str, bytes]
-_PLANNING_SIZE = (7.2, 3.4)
+from signrate.plots.planning import plot_planning
 
 
-def save_figures(conclusions: Conclusions, folder: str | Path) -> Figures:
-    """Write a screen's figures into `folder`, and return them for `write_report`."""
-    return _saved(draw_figures(conclusions), folder)
+class Figures(dict[str, bytes]):
+    """The contents of each figure's files, by their paths within the folder of results."""
+
+    def __init__(self, simulated: bool) -> None:
+        self.simulated = simulated
+
+    @contextmanager
+    def drawing(self, size: tuple[float, float], *files: str) -> Iterator[Figure]:
+        """Yield a figure to draw on, and then keep it under each of these names."""
+        # Titles that need not dodge other text are much quicker to place.
+        with rc_context({"axes.titley": 1.0}), warnings.catch_warnings():
+            # A letter that no font has shows as a box here, and as itself in the page's own text.
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            with style.figure(size=size, simulated=self.simulated) as canvas:
+                yield canvas
+            canvas.fix_layout()
+            self.update({name: canvas.encoded(name.rpartition(".")[2]) for name in files})
+
+    def save(self, folder: str | Path) -> "Figures":
+        for name, contents in self.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(contents)
+        return self
 
 
-def save_table_figures(
-    analysis: ranc.RankedTable, folder: str | Path, *, simulated: bool = False
-) -> Figures:
-    """Write a negative-control table's figure into `folder`, and return it for the page."""
-    return _saved(draw_table_figures(analysis, simulated), folder)
-
-
-def draw_figures(conclusions: Conclusions) -> Figures:
+def draw_figures(result: Conclusions) -> Figures:
     """Draw every figure that applies to a screen."""
-    diagnostics, simulated = conclusions.diagnostics, conclusions.simulated
-    calibration, planning = conclusions.calibration, conclusions.planning
-    figures = _drawn(
-        lambda canvas: overview.draw_hits(canvas, conclusions),
-        ["figures/hits.png", "figures/hits.pdf"],
-        overview.hits_size(conclusions),
-        simulated,
-    )
-    figures |= _drawn(
-        lambda canvas: overview.draw_curve(canvas, conclusions),
-        ["curve.png", "figures/curve.pdf"],
-        overview.CURVE_SIZE,
-        simulated,
-    )
-    figures |= _drawn(
-        lambda canvas: draw_diagnostics(canvas, diagnostics, conclusions.scores.assay.readout),
-        ["diagnostics.png"],
-        diagnostics_size(diagnostics),
-        simulated,
-    )
-    if calibration is not None:
-        from signrate.plots.calibration import CALIBRATION_SIZE, draw_calibration
-
-        figures |= _drawn(
-            lambda canvas: draw_calibration(canvas, calibration),
-            ["calibration.png"],
-            CALIBRATION_SIZE,
-            simulated,
-        )
-    if planning is not None:
-        from signrate.plots.planning import plot_planning
-
-        figures |= _drawn(
-            lambda canvas: plot_planning(canvas.subplots(), planning),
-            ["planning.png", "figures/planning.pdf"],
-            _PLANNING_SIZE,
-            simulated,
-        )
+    figures, diagnostics = Figures(result.simulated), result.diagnostics
+    with figures.drawing(overview.hits_size(result), "figures/hits.png", "figures/hits.pdf") as own:
+        overview.draw_hits(own, result)
+    with figures.drawing(overview.CURVE_SIZE, "curve.png", "figures/curve.pdf") as own:
+        overview.draw_curve(own, result)
+    with figures.drawing(diagnostics_size(diagnostics), "diagnostics.png") as own:
+        draw_diagnostics(own, diagnostics, result.scores.assay.readout)
+    if result.calibration is not None:
+        with figures.drawing(CALIBRATION_SIZE, "calibration.png") as own:
+            draw_calibration(own, result.calibration)
+    if result.planning is not None:
+        with figures.drawing(overview.CURVE_SIZE, "planning.png", "figures/planning.pdf") as own:
+            plot_planning(own.subplots(), result.planning)
     return figures
 
 
-def draw_table_figures(analysis: ranc.RankedTable, simulated: bool) -> Figures:
+def draw_table_figures(analysis: TableResult, simulated: bool = False) -> Figures:
     """Draw the figure of a table that was tested against its negative controls."""
-    return _drawn(
-        lambda canvas: ranc.draw_overview(canvas, analysis),
-        ["curve.png", "figures/negative_controls.pdf"],
-        ranc.OVERVIEW_SIZE,
-        simulated,
-    )
-
-
-def _drawn(
-    draw: Callable[[Figure], None], files: list[str], size: tuple[float, float], simulated: bool
-) -> Figures:
-    # Titles that need not dodge other text are much quicker to place.
-    with rc_context({"axes.titley": 1.0}), style.figure(size=size, simulated=simulated) as canvas:
-        draw(canvas)
-    with warnings.catch_warnings():
-        # A letter that the font lacks shows as a box here, and as itself in the page's own text.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        canvas.fix_layout()
-        return {name: canvas.encoded(name.rpartition(".")[2]) for name in files}
-
-
-def _saved(figures: Figures, folder: str | Path) -> Figures:
-    for name, contents in figures.items():
-        path = Path(folder, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(contents)
+    figures = Figures(simulated)
+    with figures.drawing(ranc.OVERVIEW_SIZE, "curve.png", "figures/negative_controls.pdf") as own:
+        ranc.draw_overview(own, analysis)
     return figures

@@ -245,7 +245,7 @@ def _hits(result: Conclusions) -> list[str]:
         sentences.append("A hit also had to pass a moderated t-test between cultures.")
     if count:
         sentences.append(
-            f"{counted(count, 'group')} of controls, tested in the same way, served as decoys for "
+            f"Controls were also tested in the same way, as {counted(count, 'decoy')}, to allow for "
             "artefacts that repeat."
         )
     sentences.append(

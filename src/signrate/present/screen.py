@@ -32,7 +32,7 @@ def write_report(
     extras
         Further studies, to show under "Can I trust that?".
     figures
-        What `save_figures` returned. Without it, the figures are drawn here.
+        What `draw_figures` returned. Without it, the figures are drawn here.
     """
     scores = conclusions.scores
     write_page(

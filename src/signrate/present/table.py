@@ -19,7 +19,7 @@ def write_table_report(
     simulated: bool = False,
     figures: Figures | None = None,
 ) -> None:
-    """Write the page. Pass what `save_table_figures` returned, or the figure is drawn again."""
+    """Write the page. Pass what `draw_table_figures` returned, or the figure is drawn again."""
     rows = analysis.hits
     if not analysis.result.rejection_possible:
         rows = rows.assign(call="cannot tell")

@@ -154,10 +154,9 @@ def _about_decoys(result: Conclusions) -> str:
     if false:
         got = (
             f"{counted(false, 'hit')}: {average(false / len(decoys))} each, against "
-            f"{average(result.n_hits / len(result.ranking))} per {noun}"
+            f"{average(result.n_hits / len(result.ranking))} for a real one"
         )
-    control = "control" if noun == "perturbation" else "control-guide group"
-    return f"As a check, {counted(len(decoys), control)} tested like {noun}s got {got}."
+    return f"As a check, controls that posed as {counted(len(decoys), noun)} got {got}."
 
 
 def about_lost(result: Conclusions) -> str:
@@ -244,7 +243,9 @@ def about_completions(scores: Scores) -> list[str]:
             f"{series(columns)}, though `strata` does not ask for that."
         )
     if columns := completed.get("decoys"):
-        sentences.append(f"Controls were matched between replicates by {series(columns)}.")
+        sentences.append(
+            f"The controls that posed as perturbations are named by {series(columns)}."
+        )
     if isinstance(groups := completed.get("samples"), dict):
         told = series((f"{name} ({series(own)})" for name, own in groups.items()), 4)
         sentences.append(f"Cultures were grouped by their names: {told}. `samples` regroups them.")
