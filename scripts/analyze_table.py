@@ -21,7 +21,7 @@ else:
     analysis = analyze_table_file(files[0], **options)
 write_table(analysis.hits, output.hits, simulated=simulated)
 write_table(analysis.curves, output.curve, simulated=simulated)
-figures = draw_table_figures(analysis).save(Path(output.figure).parent, simulated=simulated)
+figures = draw_table_figures(analysis, simulated).save(Path(output.figure).parent)
 write_table_report(
     analysis, Path(output.page), name=name, settings=settings, simulated=simulated, figures=figures
 )

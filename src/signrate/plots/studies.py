@@ -90,7 +90,7 @@ def frame_curves(ax: Axes, curves: pd.DataFrame, x: str = MEDIAN) -> None:
 
 def draw_orderings(figure: Figure, orderings: Orderings) -> None:
     """Draw every ordering: a colour per training replicate, and dashes per validating one."""
-    ax, curves = figure.subplots(), orderings.curves.rename(columns={orderings.estimate: "rsp"})
+    ax, curves = figure.subplots(), orderings.curves
     frame_curves(ax, curves, "discoveries")
     ax.set_ylabel(AGREEMENT)
     names = list(curves["train"].unique())
@@ -100,8 +100,7 @@ def draw_orderings(figure: Figure, orderings: Orderings) -> None:
         label = literal(f"{train} \N{RIGHTWARDS ARROW} {validate}")
         shown = along(curve, "discoveries")
         ax.plot(shown["discoveries"], shown["rsp"], dashes, c=color, label=label, clip_on=False)
-    unmatched = "" if orderings.estimate == "rsp" else " (not matched by depth)"
-    ax.set_title(f"Every ordering of the replicates{unmatched}", pad=10)
+    ax.set_title("Every ordering of the replicates", pad=10)
     if len(names) <= len(_DASHES):
         figure.legend(loc="outside right center", title="Train \N{RIGHTWARDS ARROW} validate")
 

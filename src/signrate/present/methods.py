@@ -245,8 +245,8 @@ def _hits(result: Conclusions) -> list[str]:
         sentences.append("A hit also had to pass a moderated t-test between cultures.")
     if count:
         sentences.append(
-            f"Controls were also tested in the same way, as {counted(count, 'decoy')}, to allow for "
-            "artefacts that repeat."
+            f"Controls were also tested in the same way, as {counted(count, 'decoy')}, to allow "
+            "for artefacts that repeat."
         )
     sentences.append(
         f"P-values were adjusted over all pairs by the Benjamini-Hochberg procedure, and hits are "
