@@ -1,6 +1,5 @@
 """Read gene sets from a GMT file, and find their members among a screen's genes."""
 
-import csv
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +31,7 @@ class GeneSets:
 def read_gmt(path: Path) -> list[tuple[str, list[str]]]:
     """Return each line's name and genes. Between the two stands a description, which is unused."""
     with table_files.explained(path), table_files.open_text(path) as file:
-        lines = [[cell.strip() for cell in line] for line in csv.reader(file, delimiter="\t")]
+        lines = [[cell.strip(' "\r\n') for cell in line.split("\t")] for line in file]
     sets = [(line[0], list(filter(None, line[2:]))) for line in lines if any(line)]
     if not any(genes for _, genes in sets):
         raise InputError(

@@ -1,6 +1,6 @@
 """Which perturbations are active, and whether the controls' own changes repeat.
 
-docs/activity.md describes the test.
+docs/studies.md describes the test.
 """
 
 from dataclasses import dataclass

@@ -25,7 +25,6 @@ class Orderings:
     simulated: bool
     score: str
     cut: float
-    estimate: str = "rsp"
 
     def __repr__(self) -> str:
         return "\n".join(self.summary())

@@ -1,7 +1,7 @@
 """Predict the hits of a screen with more or fewer cells, controls, replicates or reads.
 
 The true effects are estimated as a whole, new screens are simulated from them, and their hits are
-called as the real ones were. docs/planning.md has the model and its checks.
+called as the real ones were. docs/studies.md has the model and its checks.
 """
 
 import math
