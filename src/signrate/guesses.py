@@ -54,12 +54,17 @@ _WORDS = {
         r"phase|cell cycle|mixscape|pseudotime|\w*doublet|sc ?dbl ?finder|scrublet",
         r"annot?|\w*clustering|majority voting|ontology|azimuth|state|lineage|subtype|niche",
     ),
-    "run": ("run|experiment|exp|session|date|operator|flow ?cell|sequencer|instrument|cage",),
+    "cluster": (r"leiden|louvain|\w*cluster(ing)?|snn res|kmeans",),
+    "flag": ("outlier|flag(ged)?|pass(ed)?|fail(ed)?|excluded?|viability",),
+    "run": (
+        "run|experiment|exp|session|date|operator|cage|litter|cohort",
+        "flow ?cell|sequencer|instrument|read group|prep|kit|lot",
+    ),
     "file": ("^file$",),
     "place": ("(well|plate) (row|col(umn)?)|^(metadata )?(row|col(umn)?)$|position",),
     # What says more about a treatment, and nothing about how its samples were handled.
     "annotation": (
-        r"moa|mechanism|smiles|inchi\w*|pubchem|chembl|cas|catalog(ue)?|vendor|pathway|family",
+        r"moa|mechanism|smiles|inchi\w*|pubchem|chembl|cas|catalog(ue)?|vendor|pathway",
         r"target\w*|gene|symbol|orf|ensembl|entrez|n?pert\w*|drug|compound|broad sample",
         "control|ctrl|role|feature call|num features",
     ),
@@ -249,12 +254,14 @@ def control_candidates(labels: pd.Categorical) -> list[list[str]]:
     return found[:1] if first >= _PLAIN_MAJORITY * max(others) and not is_paired else found
 
 
-def are_positions(labels: Iterable[object]) -> bool:
-    """Say whether labels are places on a plate, in several of its rows.
+def are_positions(column: str, labels: Iterable[object]) -> bool:
+    """Say whether a column holds places on a plate: by its name, or by labels in several rows.
 
-    >>> are_positions(["A01", "B2"]), are_positions(["D1", "D2"])
+    >>> are_positions("x", ["A01", "B2"]), are_positions("x", ["D1", "D2"])
     (True, False)
     """
+    if is_named(column, "well") and not is_named(column, "lane"):
+        return True
     places = [re.fullmatch(r"(A?[A-Z])\d\d?|r(\d\d)c\d\d", str(label)) for label in labels]
     return all(places) and len({place[1] or place[2] for place in places if place}) > 1
 
@@ -276,4 +283,4 @@ def is_untreated(label: str, others: Iterable[str]) -> bool:
     if text == "0":  # Batches can be counted from 0, too.
         return others != {str(number + 1) for number in range(len(others))}
     is_control = _CONTROL_WORD.search(text) or any(re.fullmatch(kind, text) for kind in _CONTROLS)
-    return bool(is_control) or text in ("", "-", "na", "nan", "none", "no", "false", "-666")
+    return bool(is_control) or text in ("", "-", "na", "nan", "none", "no", "false", "true", "-666")

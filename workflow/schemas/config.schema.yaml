@@ -768,7 +768,7 @@ $defs:
         - {type: string}
         - items: {type: string}
           type: array
-        description: The statistic's column, or `a - b`; or a list of replicates, which are averaged.
+        description: The statistic's column, or a list of replicates, which are averaged.
         title: Statistic
       minus:
         anyOf:

@@ -18,13 +18,13 @@ from signrate.guesses import are_positions, describes_treatment, is_named, is_un
 from signrate.labels import as_labels, joined, likeness
 from signrate.settings import Settings, config_line
 
-_MOST_LABELS = 1000  # More than this are names or measurements, not batches.
+_MOST_LABELS, _MOST_NUMBERS = 1000, 100  # More than this are names or measurements, not batches.
 _MANY_TREATMENTS = 12  # So many are hardly each given a batch of their own.
 _MOSTLY = 0.9
-# Squared distances between two rows' shares of labels: as 58:42 from 42:58, and 70:30 from 30:70.
+# Squared distances between shares of labels: as 58:42 from 42:58, and 70:30 from 30:70.
 _SLIGHT_SKEW, _CLEAR_SKEW = 0.05, 0.3
 _CHANCE = 0.01
-_CONTROLS_TO_MISS = 10  # A perturbation is absent from a batch where so many cells were due.
+_LEAST_CELLS = 10  # Fewer can share a label, or miss one, by chance.
 
 
 class Confounded(NamedTuple):
@@ -50,14 +50,15 @@ def undeclared_columns(obs: pd.DataFrame, settings: Settings) -> list[str]:
 def labels_in(obs: pd.DataFrame, layout: Layout, column: str) -> pd.Categorical | None:
     """Return a column's labels of the layout's rows; None if it cannot be a batch or a sample."""
     values = obs[column]
-    if values.dtype.kind == "b" or (
-        is_named(column, "quality") and not is_named(column, "plate", "run")
-    ):
+    is_handling = is_named(column, "plate", "run")
+    if is_named(column, "quality", "flag") and not is_handling:
         return None
-    if values.dtype.kind == "f" and (values.iloc[:_MOST_LABELS].nunique() > _MOST_LABELS / 2):
+    most = _MOST_NUMBERS if values.dtype.kind == "f" and not is_handling else _MOST_LABELS
+    # The first rows show most measurements for what they are, and spare a pass over the rest.
+    if values.dtype.kind == "f" and values.iloc[: 2 * most].nunique() > most:
         return None
     codes, distinct = pd.factorize(values.iloc[layout.rows.index], use_na_sentinel=False)
-    if not 1 < len(distinct) <= min(_MOST_LABELS, 0.75 * len(codes)):
+    if not 1 < len(distinct) <= min(most, 0.75 * len(codes)):
         return None
     labels = as_labels(pd.Series(np.asarray(distinct, object)), sort=False)
     return labels.add_categories("").fillna("").remove_unused_categories()[codes]
@@ -86,6 +87,8 @@ def confounded_columns(
         labels = None if is_excused(column, are_cells) else labels_in(obs, layout, column)
         if labels is None or any(follows(labels.codes, codes) for codes in allowed_for):
             continue
+        if are_cells and obs[column].dtype.kind == "b" and not _is_batch(column):
+            continue  # Of a cell, a flag tells how it turned out.
         table = rows.assign(label=labels.codes)
         by_well = wells is not None and follows(labels.codes, wells)
         if by_well:
@@ -169,9 +172,9 @@ def _is_batch(column: str) -> bool:
 
 def is_excused(column: str, are_cells: bool) -> bool:
     """Say whether a name shows a column to describe the treatment, its place or its outcome."""
-    if is_named(column, "outcome"):
-        # A cell's type is worked out from its counts, but a well's is chosen.
-        return are_cells or not is_named(column, "cell type")
+    # A cell's type or state is worked out from its counts, but a well's is chosen.
+    if is_named(column, "outcome" if are_cells else "cluster"):
+        return True
     return describes_treatment(column) and not _is_batch(column)
 
 
@@ -184,7 +187,9 @@ def _is_annotation(column: str, table: pd.DataFrame, names: pd.Index, layout: La
     is_control = (table["treatment"] == 0).to_numpy()
     of_controls = names[np.unique(table["label"][is_control])]
     of_treated = names[np.unique(table["label"][~is_control])]
-    if are_positions(names) or all(is_untreated(label, of_treated) for label in of_controls):
+    if are_positions(column, names) or all(
+        is_untreated(label, of_treated) for label in of_controls
+    ):
         return True
     if not follows(table["treatment"].to_numpy(), table["label"].to_numpy()):
         return False
@@ -234,31 +239,32 @@ class _Shares(NamedTuple):
         return ((self.own - self.controls) ** 2).sum(axis=1)
 
     @property
-    def _excess(self) -> np.ndarray:
-        return self.distance / np.maximum(self.chance, 1e-12)
-
-    @property
     def _apart(self) -> np.ndarray:
         """Which treatments share no label with their controls."""
         return (self.own * self.controls).sum(axis=1) == 0
 
     def _beyond_chance(self, level: float) -> np.ndarray:
-        return self._excess > chdtri(1, level / len(self.size))
+        """A stray row with a rare label is far from its controls, but is no evidence."""
+        own_chance = (1 - (self.own**2).sum(axis=1)) / self.size
+        return self.distance > np.maximum(self.chance, own_chance) * chdtri(
+            1, level / len(self.size)
+        )
 
     def skewed_wells(self) -> np.ndarray:
         """A few wells can only show a skew that is complete, or that many treatments have."""
         count = len(self.size)
-        together = self._excess.sum() > chdtri(count, 5 * _CHANCE / np.sqrt(count))
+        excess = self.distance.sum() / max(self.chance.mean(), 1e-12)
+        together = excess > chdtri(count, 5 * _CHANCE / np.sqrt(count))
         nested = ((self.own.max(axis=1) == 1) & (self.size > 1)).mean() >= _MOSTLY
         clear = self.distance >= _CLEAR_SKEW
         return self._apart | (clear & (together or nested)) | (clear & self._beyond_chance(_CHANCE))
 
     def skewed_cells(self) -> np.ndarray:
         """Among many cells, even a slight skew makes hits."""
-        is_apart = self._apart & (self.size >= _CONTROLS_TO_MISS)
-        return is_apart | (self.distance >= _SLIGHT_SKEW) & self._beyond_chance(_CHANCE / 10)
+        is_skewed = (self.distance >= _SLIGHT_SKEW) & self._beyond_chance(_CHANCE / 10)
+        return (self._apart | is_skewed) & (self.size >= _LEAST_CELLS)
 
     def is_outcome(self, skewed: np.ndarray) -> bool:
         """Say whether most treatments are spread as the controls are, and a few have moved."""
-        absent = (self.controls * (self.own == 0)).sum(axis=1) * self.size >= _CONTROLS_TO_MISS
+        absent = (self.controls * (self.own == 0)).sum(axis=1) * self.size >= _LEAST_CELLS
         return (skewed | absent).mean() <= 0.5 and not (skewed & self._apart).any()

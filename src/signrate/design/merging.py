@@ -55,7 +55,7 @@ def _units(
     obs: pd.DataFrame, layout: Layout, settings: Settings, labels: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
     """Number the units in the order of their first rows, and list the strata that they span."""
-    positions = any(are_positions(as_labels(obs[name]).categories) for name in settings.unit)
+    positions = any(are_positions(name, as_labels(obs[name]).categories) for name in settings.unit)
     keys = [labels, layout.rows["perturbation"].to_numpy()]
     # A01 is another well on each plate, and in each replicate.
     apart = [*several(settings.replicate), *columns_named(obs, "culture plate")] * positions

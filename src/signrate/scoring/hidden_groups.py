@@ -17,7 +17,7 @@ from signrate.design.design import Design
 from signrate.design.layout import Layout
 from signrate.design.strata import ROWS_OF_A_PLATE
 from signrate.errors import InputError
-from signrate.guesses import are_positions
+from signrate.guesses import are_positions, columns_named
 from signrate.settings import config_line
 from signrate.sparse import adder
 
@@ -41,10 +41,9 @@ def check_groups_of_wells(design: Design, values: np.ndarray) -> list[str]:
     residuals = _residuals(values, stratum, treatments)
     freedom = len(values) - len(np.unique(stratum)) - treatments.max()
     for column, labels in columns:
-        # A01 is another well on each plate.
-        codes = (
-            _combined(labels.codes, stratum) if are_positions(labels.categories) else labels.codes
-        )
+        codes = labels.codes
+        if are_positions(column, labels.categories):
+            codes = _combined(codes, _plates(layout))  # A01 is another well on each plate.
         groups = _combined(codes, treatments)
         is_crossed = _is_crossed(codes, treatments)
         left = _residuals(residuals, stratum, treatments, codes) if is_crossed else residuals
@@ -53,8 +52,8 @@ def check_groups_of_wells(design: Design, values: np.ndarray) -> list[str]:
             raise _near_copies_error(design, column, groups)
         if is_crossed and _adds_noise(residuals, left, codes, freedom):
             warnings.append(
-                f"Many measurements differ by the column {column!r}, which the comparisons do not allow "
-                f"for. {config_line('strata', [*settings.strata, column])} should find more hits."
+                f"Many measurements differ by the column {column!r}, which is not allowed for. "
+                f"Adding {config_line('strata', [*settings.strata, column])} should find more hits."
             )
     return warnings
 
@@ -88,6 +87,12 @@ def _candidates(design: Design, layout: Layout) -> Iterator[tuple[str, pd.Catego
         labels = None if is_excused(column, are_cells=False) else labels_in(obs, layout, column)
         if labels is not None:
             yield column, labels
+
+
+def _plates(layout: Layout) -> np.ndarray:
+    """Number each row's plate. Other strata, such as lanes, can hold the same well again."""
+    columns = [layout.strata.columns[0], *columns_named(layout.strata, "culture plate")]
+    return layout.strata.groupby(columns).ngroup().to_numpy()[layout.rows["stratum"]]
 
 
 def _features(values: np.ndarray, are_counts: bool) -> np.ndarray:

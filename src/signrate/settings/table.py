@@ -20,7 +20,7 @@ class TableSettings(Model):
     sheet: str | None = None
     """The sheet to read from a workbook."""
     statistic: Columns
-    """The statistic's column, or `a - b`; or a list of replicates, which are averaged."""
+    """The statistic's column, or a list of replicates, which are averaged."""
     minus: Columns = Field([])
     """A column to subtract from it; or a list of replicates, which are averaged."""
     direction: Literal["less", "greater", "two-sided"] = "less"
