@@ -12,7 +12,7 @@ from scipy.io import mmwrite
 
 from signrate.io import open_screen
 from signrate.io.matrix import MemoryMatrix
-from signrate.scoring.ranks import read_runs
+from signrate.scoring.runs import read_runs
 from signrate.settings import Settings
 
 GENE, GUIDE = "Gene Expression", "CRISPR Guide Capture"

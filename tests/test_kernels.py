@@ -1,6 +1,5 @@
 import errno
 import os
-import pwd
 import subprocess
 import sys
 import threading
@@ -9,6 +8,7 @@ import numba
 import numpy as np
 import pytest
 from numba.core import event
+from numba.core.caching import IndexDataCacheFile
 
 from signrate.errors import InputError
 from signrate.kernels import in_threads, kernel, thread_count
@@ -49,8 +49,20 @@ def test_a_kernel_compiles_once_for_each_type_and_version(fresh, tmp_path):
     for first in (True, False):
         for extra, values in [(0, VALUES), (0, np.array([1, 2])), (5, VALUES)]:
             assert compiles(fresh(extra), values, 3 + extra) == first
-    assert len({entry.parent for entry in entries(tmp_path / "home/.cache/signrate")}) == 3
-    assert numba.config.CACHE_DIR == ""
+    assert len(entries(tmp_path / "__pycache__")) == 3
+
+
+def test_jobs_that_compile_at_once_keep_their_own_code(fresh, tmp_path, monkeypatch):
+    """Each finds the cache empty, and the first to write an index is the last to write code."""
+    save, late = IndexDataCacheFile._save_data, []
+    with monkeypatch.context() as patch:
+        patch.setattr(IndexDataCacheFile, "_save_data", lambda *given: late.append(given))
+        fresh()(VALUES)
+    for index in tmp_path.rglob("*.nbi"):
+        index.unlink()
+    fresh()(np.array([1, 2]))
+    save(*late[0])
+    assert not compiles(fresh(), np.array([1, 2]))
 
 
 def test_one_kernel_takes_any_layout(fresh):
@@ -100,11 +112,10 @@ def test_a_kernel_runs_when_no_folder_can_be_written(fresh, tmp_path):
     assert not entries(tmp_path)
 
 
-def test_a_user_without_a_home_caches_beside_the_code(fresh, tmp_path, monkeypatch):
-    monkeypatch.delenv("HOME")
-    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
-    assert fresh()(VALUES) == 3
-    assert len(entries(tmp_path / "__pycache__")) == 1
+def test_a_read_only_installation_caches_in_the_home_folder(fresh, tmp_path):
+    (tmp_path / "__pycache__").touch()
+    assert [compiles(fresh()), compiles(fresh())] == [True, False]
+    assert len(entries(tmp_path / "home/.cache/numba")) == 1
 
 
 def test_unlike_processors_share_a_cache_without_sharing_code(tmp_path):

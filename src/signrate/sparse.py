@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from signrate.kernels import in_threads, kernel, prefetch, thread_count
+from signrate.kernels import in_threads, kernel, thread_count
 
 
 def split(work: np.ndarray, size: float) -> list[slice]:
@@ -90,11 +90,6 @@ def _scatter(
 ) -> None:
     for row in range(len(starts)):
         for entry in range(starts[row], stops[row]):
-            soon = cursors[
-                np.uint32(indices[min(entry + np.uint64(24), stops[row] - np.uint64(1))])
-            ]
-            prefetch(out_indices, soon)
-            prefetch(out_data, soon)
             column = np.uint32(indices[entry])
             target = cursors[column]
             out_indices[target], out_data[target] = first_row + row, data[entry]

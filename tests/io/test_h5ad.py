@@ -90,7 +90,7 @@ def test_a_file_that_is_cut_short_after_opening_is_refused(path):
     with h5py.File(path) as file:
         start = file["X/data"].id.get_chunk_info(0).byte_offset
     os.truncate(path, start + 8)
-    with pytest.raises(InputError, match="X/data is cut short"):
+    with pytest.raises(InputError, match=r"screen\.h5ad cannot be read.*truncated"):
         matrix.read(rows, genes, 1)
 
 

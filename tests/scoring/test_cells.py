@@ -1,10 +1,13 @@
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from screens import cells
+from screens import SETTINGS, SMALL, cells
 
 import signrate as sr
+from signrate.io import hdf5
+from signrate.scoring import counts, runs
 
 LABELS = {"perturbation": "target", "control": "NT"}
 
@@ -64,7 +67,7 @@ def test_without_replicates_guides_confirm_one_another_and_else_cells_do():
     by_guide, by_cell = sr.analyze(data, **LABELS, guide="sgrna"), sr.analyze(data, **LABELS)
     found = [result.hits.query("certified")["gene"].tolist() for result in (by_guide, by_cell)]
     assert found == [["B"], ["B", "C"]]
-    assert "does not rest on one guide" in repr(by_guide) and "off-target" in repr(by_cell)
+    assert [result.scores.assay.split_by for result in (by_guide, by_cell)] == ["guide", "cell"]
 
 
 def test_lanes_are_strata_without_being_named():
@@ -79,15 +82,14 @@ def test_lanes_are_strata_without_being_named():
     assert result.n_hits == 0 and result.settings.strata == ["lane"]
 
 
-@pytest.mark.parametrize("column", ["plate", "tray"])
-def test_perturbations_that_each_lie_on_one_plate_are_compared_within_it(column):
-    data = pooled(targets=tuple("ABCDEFGH"))
+def test_perturbations_that_each_lie_on_one_plate_are_compared_within_it():
+    data, column = pooled(targets=tuple("ABCDEFGH")), "plate"
     plate = data.obs["target"].map(dict(zip("ABCDEFGH", "11223344", strict=True)))
     data.obs[column] = plate.fillna(pd.Series(np.resize(list("1234"), data.n_obs), data.obs_names))
     for gene in ("A", "B", "C"):
         knock_down(data, (data.obs[column] == "1").to_numpy(), gene)
     result = sr.analyze(data, **LABELS, unit="cell")
-    assert result.n_hits == 0 and repr(column) in result.scores.notes[0]
+    assert result.n_hits == 0 and result.settings.strata == [column]
 
 
 def test_times_without_controls_are_skipped_and_listed():
@@ -121,3 +123,90 @@ def test_two_wells_cannot_tell_and_do_not_say_no():
     result = sr.analyze(data, **LABELS)
     assert set(result.hits["status"]) == {"cannot tell"} and result.hits["q_value"].isna().all()
     assert result.summary()[0].startswith("Cannot tell") and "unit: cell" in repr(result)
+
+
+def assert_same_scores(one, other, rows=slice(None), genes=slice(None)):
+    """Compare `one` with these `rows` and `genes` of the `other`."""
+    for name, layer in one.layers().items():
+        expected = other.layers()[name][rows][:, genes]
+        np.testing.assert_allclose(layer, expected, rtol=1e-5, atol=1e-5, err_msg=name)
+    np.testing.assert_allclose(one.level, other.level[genes])
+    np.testing.assert_allclose(one.decoys.evidence, other.decoys.evidence[..., genes], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("layout", "held_bytes"),
+    [(np.array, 0), (sparse.csr_matrix, 0), (sparse.csc_matrix, 0), (sparse.csr_matrix, 1e9)],
+)
+def test_order_threads_and_tiles_change_nothing(layout, held_bytes, monkeypatch, tmp_path):
+    screen = sr.simulate_screen(**SMALL, replicates=3)
+    values = screen.X.toarray()
+    values[
+        screen.obs["perturbation"] == screen.varm["truth"].columns[0], values.sum(axis=0).argmax()
+    ] *= 8
+    screen.X = values
+    whole = sr.analyze(screen, **SETTINGS, threads=2).scores
+    assert len(whole.decoys.labels) and whole.assay.facts["totals_corrected"]
+
+    shuffled = screen[np.random.default_rng(0).permutation(screen.n_obs)].copy()
+    shuffled.X = layout(shuffled.X)
+    shuffled.write_h5ad(tmp_path / "screen.h5ad")
+    monkeypatch.setattr(counts, "_TILE_ENTRIES", 12_000)
+    monkeypatch.setattr(runs, "_HELD_BYTES", held_bytes)
+    tiles, load = [], counts.Counts.load
+    monkeypatch.setattr(
+        counts.Counts, "load", lambda *given: tiles.append(given[1]) or load(*given)
+    )
+    tiled = sr.analyze(tmp_path / "screen.h5ad", **SETTINGS, threads=1).scores
+    of_controls = sum(not len(tile.perturbations) for tile in tiles)
+    assert of_controls > 1 and len(tiles) - of_controls > 2
+    assert_same_scores(tiled, whole)
+    pd.testing.assert_frame_equal(tiled.places, whole.places)
+
+
+def test_a_screen_that_is_split_by_cell_ignores_names_and_order():
+    knock_down(data := pooled(), (data.obs["target"] == "B").to_numpy(), "B")
+    data.obs = data.obs[["target"]]
+    rng = np.random.default_rng(0)
+    genes = rng.permutation(data.n_vars)
+    other = data[rng.permutation(data.n_obs), genes].copy()
+    other.obs_names = [f"cell{number}" for number in range(other.n_obs)]
+    other.obs["target"] = other.obs["target"].map({"A": "z", "B": "y", "C": "x", "NT": "NT"})
+    scores = (sr.analyze(screen, **LABELS).scores for screen in (other, data))
+    assert_same_scores(*scores, rows=slice(None, None, -1), genes=genes)
+
+
+def test_a_file_is_read_once_if_it_fits_in_memory(monkeypatch, tmp_path):
+    data = pooled()
+    data.X = sparse.csr_matrix(data.X)
+    data.write_h5ad(tmp_path / "screen.h5ad")
+    sizes, read = [], hdf5._read_ranges
+
+    def counted(array, starts, stops):
+        sizes.append((stops - starts).sum())
+        return read(array, starts, stops)
+
+    monkeypatch.setattr(hdf5, "_GAP", 0)
+    monkeypatch.setattr(hdf5, "_read_ranges", counted)
+    sr.analyze(tmp_path / "screen.h5ad", **LABELS, guide="sgrna", genes={"min_cells": 1500})
+    assert 1 <= sum(sizes) / (2 * data.X.nnz) < 1.1
+
+
+@pytest.mark.parametrize("genes", [6, 80])
+def test_counts_in_any_type_give_the_same_scores(genes):
+    """So few genes are held entry by entry, in the file's own type."""
+    data = pooled(genes=genes)
+    expected = sr.analyze(data, **LABELS, unit="cell").scores
+    data.X = data.X.astype(np.float32)
+    assert_same_scores(sr.analyze(data, **LABELS, unit="cell").scores, expected)
+
+
+def test_each_replicates_z_is_standard_normal_in_real_control_cells(mirror):
+    screen = ad.read_h5ad(mirror / "papalexi2021" / "papalexi2021.h5ad")
+    screen = screen[screen.obs["perturbation"] == "non-targeting"].copy()
+    labels = np.random.default_rng(0).integers(-10, 10, screen.n_obs)
+    screen.obs = screen.obs[["replicate"]].assign(target=np.where(labels < 0, "NT", labels))
+    scores = sr.analyze(screen, **LABELS, unit="cell").scores
+    z = scores.z[..., (screen.X > 0).mean(axis=0).A1 > 0.1]
+    assert abs(z.mean()) < 0.05 and z.std() == pytest.approx(1, abs=0.05)
+    assert np.mean(np.abs(z) > 2.576) == pytest.approx(0.01, abs=0.005)

@@ -1,3 +1,5 @@
+from itertools import product
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -6,8 +8,8 @@ from scipy import sparse, stats
 from screens import cells, random_screen, scipy_z
 
 import signrate as sr
-from signrate.scoring import counts
-from signrate.scoring.ranks import rank_sums, runs
+from signrate.scoring import counts, runs
+from signrate.scoring.ranks import rank_sums
 
 DESIGN = {"perturbation": "target", "control": "ctrl", "replicate": "donor", "strata": "plate"}
 
@@ -127,10 +129,11 @@ def test_cell_order_threads_and_tile_size_change_nothing(layout, monkeypatch, tm
     shuffled = screen[np.random.default_rng(1).permutation(screen.n_obs)].copy()
     shuffled.X = LAYOUTS[layout](shuffled.X)
     shuffled.write_h5ad(tmp_path / "screen.h5ad", compression="gzip" if layout == "csc" else None)
-    monkeypatch.setattr(counts, "TILE_ENTRIES", 700)
+    monkeypatch.setattr(counts, "_TILE_ENTRIES", 700)
     monkeypatch.setattr("signrate.io.hdf5._PIECE", 300)
     monkeypatch.setattr("signrate.io.hdf5._GAP", 25)
-    for data in (shuffled, tmp_path / "screen.h5ad"):
+    for data, held_bytes in product((shuffled, tmp_path / "screen.h5ad"), (0, 1e9)):
+        monkeypatch.setattr(runs, "_HELD_BYTES", held_bytes)
         tiled = sr.rank_test(data, **DESIGN, tie_correct=True, threads=3)
         np.testing.assert_array_equal(tiled.X, whole.X)
 

@@ -26,6 +26,9 @@ class Matrix(Protocol):
     def by_gene(self) -> bool:
         """Whether a few genes are cheaper to read than a few cells."""
 
+    def most_entries(self) -> np.ndarray:
+        """Return an upper bound on each row's stored values, without reading them."""
+
     def read(
         self, rows: np.ndarray, genes: np.ndarray, threads: int | None
     ) -> tuple[sparse.csr_array, np.ndarray]:
@@ -63,6 +66,9 @@ class MemoryMatrix:
         lines = checked(*arrays, self.shape[not by_gene], self._name, threads)
         return transpose(lines, np.arange(self.shape[1]), threads) if by_gene else lines
 
+    def most_entries(self) -> np.ndarray:
+        return np.diff(self._csr.indptr)
+
     def read(
         self, rows: np.ndarray, genes: np.ndarray, threads: int | None
     ) -> tuple[sparse.csr_array, np.ndarray]:
@@ -97,13 +103,16 @@ class GeneSubset:
     def by_gene(self) -> bool:
         return self.whole.by_gene
 
+    def most_entries(self) -> np.ndarray:
+        return self.whole.most_entries()
+
     def read(
         self, rows: np.ndarray, genes: np.ndarray, threads: int | None
     ) -> tuple[sparse.csr_array, np.ndarray]:
         return self.whole.read(rows, self.kept[genes], threads)
 
     def blocks(self, threads: int | None) -> Iterator[Block]:
-        places = _positions(self.kept, self.whole.shape[1])
+        places = places_of(self.kept, self.whole.shape[1])
         for rows, genes, values in self.whole.blocks(threads):
             columns = np.flatnonzero(places[genes] >= 0)
             piece = select([(values, np.arange(len(rows)))], columns, len(values.data))
@@ -127,6 +136,9 @@ class StackedMatrix:
     @property
     def by_gene(self) -> bool:
         return any(part.by_gene for part in self.parts)
+
+    def most_entries(self) -> np.ndarray:
+        return np.concatenate([part.most_entries() for part in self.parts])
 
     def read(
         self, rows: np.ndarray, genes: np.ndarray, threads: int | None
@@ -160,7 +172,7 @@ class StackedMatrix:
         self, rows: np.ndarray, genes: np.ndarray
     ) -> Iterator[tuple[Matrix, np.ndarray, np.ndarray, slice, np.ndarray]]:
         """Yield each part with its share of the rows and genes, and where both go in the result."""
-        wanted, cuts = _positions(genes, self.shape[1]), np.searchsorted(rows, self._firsts)
+        wanted, cuts = places_of(genes, self.shape[1]), np.searchsorted(rows, self._firsts)
         for number in np.flatnonzero(np.diff(cuts)).tolist():
             lines, places = slice(cuts[number], cuts[number + 1]), wanted[self.columns[number]]
             own_rows, own_genes = rows[lines] - self._firsts[number], np.flatnonzero(places >= 0)
@@ -243,7 +255,7 @@ def select(
     for piece, rows in pieces:
         if new_column is None:
             data = np.empty(len(indices), piece.dtype)
-            new_column = _positions(columns, piece.shape[1])
+            new_column = places_of(columns, piece.shape[1])
         if not np.can_cast(piece.dtype, data.dtype):  # Its repeated entries were added up.
             data = data.astype(piece.dtype)
         used = bounds[-1][-1]
@@ -273,7 +285,8 @@ def _wide(dtype: np.dtype) -> np.dtype:
     return np.result_type(dtype, np.float32)
 
 
-def _positions(chosen: np.ndarray, size: int) -> np.ndarray:
+def places_of(chosen: np.ndarray, size: int) -> np.ndarray:
+    """Give each of `size` columns its place among the `chosen` ones, or -1."""
     positions = np.full(size, -1, np.int32)
     positions[chosen] = np.arange(len(chosen))
     return positions

@@ -1,42 +1,111 @@
-"""From a tile of cells to each replicate's evidence and effects, by the depth-matched test."""
+"""From a tile of cells to each replicate's scores and effects."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from signrate.design.layout import CONTROL
 from signrate.kernels import in_threads
-from signrate.scoring.depth_test import Compared, Controls, nearer_zero, normal_scores, sum_rows
-from signrate.scoring.ranks import Runs
+from signrate.scoring.depth_test import Compared, Controls, nearer_zero, normal_scores
+from signrate.scoring.runs import Runs
 from signrate.sparse import split
 
 _PAIRS_PER_STEP = 1 << 16
 _LEAST_GUIDE_CELLS = 3
 _STANDARD_ERRORS = 3
-_HALF, _LOG2_SQUARED = np.float32(0.5), np.float32(np.log(2) ** 2)
+_HALF, LOG2_SQUARED = np.float32(0.5), np.float32(np.log(2) ** 2)
+
+
+class Tested(NamedTuple):
+    """Some rows in one replicate, all NaN where it lacks them.
+
+    `cumulants` are the statistic's excess, variance and third cumulant, which add up over
+    replicates. `variance` is that of the `effect`, and `weight` each row's part in the mean effect.
+    """
+
+    z: np.ndarray
+    cumulants: np.ndarray
+    effect: np.ndarray
+    variance: np.ndarray
+    weight: np.ndarray
+
+
+Test = Callable[[slice], Tested]
+
+
+class Noise(NamedTuple):
+    """How one replicate's control cells differ: in each gene, and in their log depth.
+
+    For counts, `genes` is the dispersion beyond Poisson noise. Otherwise it is the variance.
+    """
+
+    genes: np.ndarray
+    depth: float
+
+    @classmethod
+    def of(cls, values: Runs, controls: pd.DataFrame, *, counts: bool) -> "Noise":
+        _, excess, scale = scatter(values, controls, np.zeros(len(controls), int), counts=counts)
+        genes = np.maximum(excess[0], 0) / np.maximum(scale[0], 1e-9)
+        return cls(genes.astype(np.float32), np.log(controls["depth"]).std())
+
+
+def scatter(
+    values: Runs, cells: pd.DataFrame, groups: np.ndarray, *, counts: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each group's totals, and two sums whose ratio is its noise, as `Noise` defines it."""
+    position, size = cells["position"].to_numpy(), cells["size"].to_numpy()
+    total, weighted, squares = (
+        values.sums(position, groups, groups.max() + 1, weights, power)
+        for weights, power in ((None, 1), (size, 1), (None, 2))
+    )
+    number, sizes, size_squares = (np.bincount(groups, size**n)[:, None] for n in range(3))
+    rate = total / sizes
+    residual = squares - 2 * rate * weighted + rate**2 * size_squares
+    if not counts:
+        return total, residual, np.broadcast_to(number - 1, total.shape)
+    freedom = 1 - size_squares / sizes**2  # What fitting the rate leaves of the cells' scatter.
+    return total, residual - freedom * total, freedom * rate**2 * size_squares
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """A tile's results, which `add_replicate` fills in.
+class TileScores:
+    """A tile's results, which `add` fills in replicate by replicate.
 
     `cumulants` are those of the validating replicates together. `variance` over the square of
     `weight` is the variance of the mean effect.
     """
 
-    evidence: np.ndarray
+    z: np.ndarray
     effect: np.ndarray
     cumulants: np.ndarray
     variance: np.ndarray
     weight: np.ndarray
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...]) -> "Evidence":
-        evidence, effect = np.full((2, *shape), np.nan, np.float32)
+    def empty(cls, shape: tuple[int, ...]) -> "TileScores":
+        z, effect = np.full((2, *shape), np.nan, np.float32)
         variance, weight = np.zeros((2, *shape[1:]), np.float32)
-        return cls(evidence, effect, np.zeros((3, *shape[1:]), np.float32), variance, weight)
+        return cls(z, effect, np.zeros((3, *shape[1:]), np.float32), variance, weight)
+
+    def add(
+        self, replicate: int, test: Test, used: bool, validates: bool, threads: int | None
+    ) -> None:
+        def step(rows: slice) -> None:
+            found = test(rows)
+            self.z[replicate, rows], self.effect[replicate, rows] = found.z, found.effect
+            untested = np.isnan(found.z[:, 0])
+            found.cumulants[:, untested] = found.variance[untested] = 0
+            if validates:
+                self.cumulants[:, rows] += found.cumulants
+            if used:
+                weight = np.where(untested, 0, found.weight)[:, None]
+                self.variance[rows] += weight**2 * found.variance
+                self.weight[rows] += weight
+
+        in_threads(step, self._steps, threads)
 
     def finish(
         self, vote: Callable[[np.ndarray], np.ndarray], validating: list[int], threads: int | None
@@ -47,7 +116,7 @@ class Evidence:
         def step(rows: slice) -> None:
             with np.errstate(invalid="ignore"):
                 error[rows] = np.sqrt(self.variance[rows]) / self.weight[rows]
-            untested = np.isnan(self.evidence[validating, rows]).all(axis=0)
+            untested = np.isnan(self.z[validating, rows]).all(axis=0)
             votes[rows] = np.where(untested, np.nan, vote(self.cumulants[:, rows]))
 
         in_threads(step, self._steps, threads)
@@ -59,49 +128,47 @@ class Evidence:
         n_rows, n_genes = self.weight.shape
         return split(np.full(n_rows, n_genes), _PAIRS_PER_STEP)
 
-    def add_replicate(
-        self,
-        replicate: int,
-        controls: Controls,
-        cells: pd.DataFrame,
-        *,
-        noise: np.ndarray,
-        depth_spread: float,
-        counts: bool,
-        used: bool,
-        validates: bool,
-        threads: int | None,
-    ) -> None:
-        """Compare a replicate's `cells`, each with its `row` of the tile, with its `controls`."""
-        n_rows, is_control = self.weight.shape[0], cells["perturbation"] == CONTROL
-        treated = cells[~is_control]
-        n_treated, worth, gap = _groups(treated, cells[is_control], n_rows)
-        shifted = np.abs(gap) * np.sqrt(worth) > _STANDARD_ERRORS * depth_spread
-        compare = controls.comparer(treated, treated["row"].to_numpy(), n_rows, own=False)
 
-        def add(rows: slice) -> None:
-            found = compare(rows)
-            cumulants = np.array(found[:3])
-            evidence = normal_scores(*cumulants)
-            if controls.thin and (uneven := shifted[rows]).any():
-                dispersion = noise * _LOG2_SQUARED / worth[rows][uneven, None]
-                cumulants[:, uneven] = _plain_cumulants(
-                    Compared(*(a[uneven] for a in found)), dispersion
-                )
-                evidence[uneven] = nearer_zero(
-                    evidence[uneven], normal_scores(*cumulants[:, uneven])
-                )
-            self.evidence[replicate, rows] = evidence
-            self.effect[replicate, rows], counting = _effects(found, n_treated[rows], counts)
-            tested = ~np.isnan(found.excess[:, :1])
-            if validates:
-                self.cumulants[:, rows] += np.where(tested, cumulants, 0)
-            if used:
-                weight = worth[rows, None] * tested
-                self.variance[rows] += np.where(tested, weight * (weight * counting + noise), 0)
-                self.weight[rows] += weight
+def matched_test(
+    pool: Controls,
+    cells: pd.DataFrame,
+    controls: pd.DataFrame,
+    count: int,
+    noise: Noise,
+    *,
+    counts: bool,
+) -> Test:
+    """Compare the `cells` of each of `count` rows with the `controls`, which `pool` has summed."""
+    n_cells, worth, gap = _groups(cells, controls, count)
+    shifted = np.abs(gap) * np.sqrt(worth) > _STANDARD_ERRORS * noise.depth
+    are_decoys = bool((cells["perturbation"] == CONTROL).any())
+    compare = pool.comparer(cells, cells["row"].to_numpy(), count, own=are_decoys)
 
-        in_threads(add, self._steps, threads)
+    def test(rows: slice) -> Tested:
+        found = compare(rows)
+        cumulants = np.array(found[:3])
+        z = normal_scores(*cumulants)
+        spread = noise.genes / np.maximum(worth[rows, None], _HALF)
+        if pool.thin and (uneven := shifted[rows]).any():
+            plain = Compared._make(part[uneven] for part in found)
+            cumulants[:, uneven] = _plain_cumulants(plain, spread[uneven])
+            z[uneven] = nearer_zero(z[uneven], normal_scores(*cumulants[:, uneven]))
+        effect = effects(found.observed, found.expected, n_cells[rows, None], counts=counts)
+        if counts:
+            spread += 1 / (found.observed + _HALF) + 1 / (found.support + _HALF)
+            spread /= LOG2_SQUARED
+        return Tested(z, cumulants, effect, spread, worth[rows])
+
+    return test
+
+
+def effects(
+    observed: np.ndarray, expected: np.ndarray, n_cells: np.ndarray, *, counts: bool
+) -> np.ndarray:
+    """Return the log2 fold changes of counts, and otherwise the differences of means."""
+    if counts:
+        return np.log2((observed + _HALF) / (expected + _HALF))
+    return (observed - expected) / np.maximum(n_cells, 1)
 
 
 def _groups(treated: pd.DataFrame, controls: pd.DataFrame, count: int) -> tuple[np.ndarray, ...]:
@@ -131,48 +198,18 @@ def _plain_cumulants(found: Compared, dispersion: np.ndarray) -> np.ndarray:
     return np.array([observed - found.expected, variance, third])
 
 
-def _effects(found: Compared, n_treated: np.ndarray, counts: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return the effects, and the part of their variance that is due to counting molecules."""
-    if not counts:
-        difference = (found.observed - found.expected) / np.maximum(n_treated, 1)[:, None]
-        return difference, np.zeros_like(difference)
-    observed = found.observed + _HALF
-    counting = (1 / observed + 1 / (found.support + _HALF)) / _LOG2_SQUARED
-    return np.log2(observed / (found.expected + _HALF)), counting
-
-
-def control_noise(
-    values: Runs, controls: pd.DataFrame, counts: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each gene's total in these cells, and its variance on the scale of its effects.
-
-    For counts, that is the overdispersion beyond Poisson noise, in squared log2 units.
-    """
-    position, size = controls["position"].to_numpy(), controls["size"].to_numpy()
-    total, weighted, squares = (
-        sum_rows(values, position, np.zeros(len(position), int), 1, weights, power)[0]
-        for weights, power in ((None, 1), (size, 1), (None, 2))
-    )
-    rate, size_squares = total / size.sum(), np.sum(size**2)
-    residual = squares - 2 * rate * weighted + rate**2 * size_squares
-    if not counts:
-        return total, residual / len(size)
-    excess = np.maximum(residual - total, 0) / np.maximum(rate**2 * size_squares, 1e-9)
-    return total, excess / _LOG2_SQUARED
-
-
 def count_guides(values: Runs, cells: pd.DataFrame, n_rows: int) -> np.ndarray:
     """Count, by `row` and gene, the guides whose cells lie above the controls, and below."""
     is_control = (cells["perturbation"] == CONTROL).to_numpy()
     strata, stratum = np.unique(cells["stratum"], return_inverse=True)
     position, size = cells["position"].to_numpy(), cells["size"].to_numpy()
-    rates = sum_rows(values, position[is_control], stratum[is_control], len(strata))
+    rates = values.sums(position[is_control], stratum[is_control], len(strata))
     rates /= np.bincount(stratum[is_control], size[is_control], len(strata))[:, None]
     tallies = np.zeros((2, n_rows, values.n_genes), np.uint16)
     for (row, guide), own in cells.groupby(["row", "guide"]).indices.items():
         own = own[~is_control[own]]
         if guide >= 0 and len(own) >= _LEAST_GUIDE_CELLS:
-            (observed,) = sum_rows(values, position[own], np.zeros(len(own), int), 1)
+            (observed,) = values.sums(position[own], np.zeros(len(own), int), 1)
             visited, place = np.unique(stratum[own], return_inverse=True)
             higher = observed > np.bincount(place, size[own]) @ rates[visited]
             tallies[:, row] += [higher, ~higher]

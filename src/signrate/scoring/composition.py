@@ -8,59 +8,41 @@ import warnings
 
 import numpy as np
 
-from signrate.scoring.counts import TILE_ENTRIES, Counts
-from signrate.scoring.depth_test import nearer_zero, sum_rows
-from signrate.scoring.ranks import Runs
-from signrate.sparse import split
-from signrate.stats.noise import MAD_TO_SD
+from signrate.scoring.counts import Counts
+from signrate.scoring.depth_test import nearer_zero
+from signrate.sparse import adder
 
-_WHOLE_TRANSCRIPTOME, _DOMINANT_SHARE = 1000, 0.1
-_SAMPLED_CONTROLS, _MOST_GENES, LEAST_GENES = 2000, 300, 5
+MAD_TO_SD = 1.4826
+_MOST_GENES, LEAST_GENES = 300, 5
 _LEAST_EXPECTED, _LEAST_SHIFT, _OUTSTANDING = 10, 0.02, 3.0
 
 
-def total_corrections(counts: Counts, threads: int | None) -> np.ndarray:
-    """Return what to multiply totals by, for each replicate and perturbation. Most are 1."""
-    layout, found = counts.layout, counts.found
-    shape = (len(layout.replicates), len(layout.perturbations))
-    rows = layout.rows.assign(size=counts.sizes[layout.rows.index])
-    peak_shares = (found.peaks[rows.index] / rows["size"]).groupby(rows["perturbation"]).mean()
-    if len(counts.screen.var) > _WHOLE_TRANSCRIPTOME and peak_shares.max() < _DOMINANT_SHARE:
-        return np.ones(shape)
+def total_corrections(counts: Counts, conditions: np.ndarray, threads: int | None) -> np.ndarray:
+    """Return what to multiply the total of each of the layout's cells by. Mostly it is 1.
 
-    # Controls are summed by stratum, and the other cells by replicate and perturbation.
-    n_strata, is_control = len(layout.strata), layout.is_control
-    own = (rows["replicate"] * shape[1] + rows["perturbation"]).to_numpy()
-    groups = np.where(is_control, rows["stratum"], n_strata + own)
-    sums = _abundant_sums(counts, groups, n_strata + shape[0] * shape[1], threads)
-    sizes = np.zeros((len(sums), n_strata))
-    np.add.at(sizes, (groups, rows["stratum"]), rows["size"])
-    rates = sums[:n_strata] / np.maximum(sizes.diagonal(), 1e-9)[:, None]
-    totals = np.maximum(sizes[n_strata:].sum(axis=1), 1e-9).reshape(*shape, 1)
-    observed, expected = (
-        part.reshape(*shape, -1) for part in (sums[n_strata:], sizes[n_strata:] @ rates)
-    )
+    Cells are corrected together if they share their replicate and their number in `conditions`.
+    """
+    layout, is_control = counts.layout, counts.layout.is_control
+    rows, stratum = layout.rows.index.to_numpy(), layout.rows["stratum"].to_numpy()
+    sizes, treated = counts.sizes[rows], ~is_control
+    everyone, genes = np.zeros(is_control.sum(), int), np.arange(len(counts.screen.var))
+    (totals,) = counts.sums(rows[is_control], everyone, genes, threads)
+    genes = np.flatnonzero(totals >= max(np.sort(totals)[-_MOST_GENES:][0], 1))
+
+    # Controls are summed by stratum, and the other cells by replicate and condition.
+    n_strata, shape = len(layout.strata), (len(layout.replicates), conditions.max() + 1)
+    own, count = layout.rows["replicate"].to_numpy() * shape[1] + conditions, shape[0] * shape[1]
+    sums = counts.sums(rows, np.where(is_control, stratum, n_strata + own), genes, threads)
+    sums = np.pad(sums, ((0, n_strata + count - len(sums)), (0, 0)))
+    control_sizes = np.bincount(stratum[is_control], sizes[is_control], n_strata)
+    shares = sizes[treated] / control_sizes[stratum[treated]]
+    expected = adder(own[treated], stratum[treated], (count, n_strata), shares) @ sums[:n_strata]
+    group_sizes = np.maximum(np.bincount(own[treated], sizes[treated], count), 1e-9)
+    parts = (part.reshape(*shape, -1) for part in (sums[n_strata:], expected, group_sizes))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # Small groups have no well-measured gene.
-        return np.exp(np.nan_to_num(_shifts(observed, expected, totals)))
-
-
-def _abundant_sums(
-    counts: Counts, groups: np.ndarray, count: int, threads: int | None
-) -> np.ndarray:
-    matrix, rows = counts.screen.matrix, counts.layout.rows.index.to_numpy()
-    genes = np.arange(matrix.shape[1])
-    if len(genes) > _MOST_GENES:
-        controls = rows[counts.layout.is_control]
-        controls = controls[np.argsort(counts.found.signatures[controls])[:_SAMPLED_CONTROLS]]
-        values, positions = matrix.read(np.sort(controls), genes, threads)
-        (totals,) = sum_rows(Runs.of_entries(values), positions, np.zeros(len(positions), int), 1)
-        genes = np.sort(np.argsort(-totals, kind="stable")[:_MOST_GENES])
-    sums = np.zeros((count, len(genes)))
-    for part in split(np.minimum(counts.found.entries[rows], len(genes)), TILE_ENTRIES / 8):
-        values, positions = matrix.read(rows[part], genes, threads)
-        sums += sum_rows(Runs.of_entries(values), positions, groups[part], count)
-    return sums
+        factors = np.exp(np.nan_to_num(_shifts(*parts)))
+    return np.where(is_control, 1, factors.ravel()[own])
 
 
 def _shifts(observed: np.ndarray, expected: np.ndarray, totals: np.ndarray) -> np.ndarray:

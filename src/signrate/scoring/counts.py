@@ -1,4 +1,4 @@
-"""A checked matrix of cells, cut into tiles that fit in memory, and its rank test."""
+"""A checked matrix of cells, cut into tiles that fit in memory."""
 
 from dataclasses import dataclass
 
@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 
 from signrate.design.genes import choose_genes, needs_detections
-from signrate.design.layout import CONTROL, Layout, with_controls, without_single_cells
+from signrate.design.layout import Layout
+from signrate.io.matrix import is_whole
 from signrate.io.screen import Screen
-from signrate.scoring.ranks import Runs, Stratum, rank_scores, read_runs
+from signrate.scoring.runs import Runs, hold_runs, read_runs
 from signrate.scoring.scorer import Tile
 from signrate.scoring.survey import Survey, library_sizes, survey
 from signrate.settings import Settings
 from signrate.sparse import split
 
-TILE_ENTRIES = 1 << 27  # About 1 GB.
+_TILE_ENTRIES = 1 << 27  # About 1 GB.
 _STRETCH = 1.6
 
 
@@ -24,33 +25,22 @@ class LoadedTile:
 
     tile: Tile
     values: Runs
-    sizes: np.ndarray
     cells: pd.DataFrame
-
-    def rank(
-        self, groups: np.ndarray, out: np.ndarray, *, tie_correct: bool, threads: int | None
-    ) -> None:
-        """Fill the zeroed `out` with z-scores. `groups` gives each cell's row, or `CONTROL`."""
-        stratum, position = self.cells["stratum"].to_numpy(), self.cells["position"].to_numpy()
-        order = np.argsort(stratum * (len(out) + 1) + groups, kind="stable")
-        strata = []
-        for members in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
-            controls, treated = np.split(members, [np.searchsorted(groups[members], 0)])
-            if len(treated):
-                strata.append(Stratum(position[controls], position[treated], groups[treated]))
-        rank_scores(self.values, self.sizes, strata, out, tie_correct=tie_correct, threads=threads)
 
 
 @dataclass(frozen=True)
 class Counts:
-    """A screen's usable cells and genes, and what each row of its matrix is divided by."""
+    """A screen's usable cells and genes, and what each row of its matrix is divided by.
+
+    `held` is the whole matrix, if it fitted in memory when it was checked.
+    """
 
     screen: Screen
     layout: Layout
     genes: pd.Series
     sizes: np.ndarray
     found: Survey
-    tie_correct: bool
+    held: Runs | None
     notes: list[str]
 
     @classmethod
@@ -61,16 +51,13 @@ class Counts:
         settings: Settings,
         threads: int | None,
         found: Survey | None = None,
-        *,
-        sign: bool = True,
     ) -> "Counts":
-        """Scan the matrix, unless that was `found` already, and keep what can be tested."""
-        genes = settings.genes
+        """Scan the matrix, unless that was `found` already. Skip the cells that have no counts."""
+        genes, held = settings.genes, None
         among = np.arange(len(screen.obs)) if genes.among == "all" else layout.rows.index.to_numpy()
-        # Labels that leave nothing to test should fail before the scan.
-        without_single_cells(with_controls(layout))
-        detect_among = among if needs_detections(genes) else None
-        found = found or survey(screen, detect_among, threads, sign=sign)
+        if found is None:
+            held = hold_runs(screen.matrix, threads)
+            found = survey(screen, held, among if needs_detections(genes) else None, threads)
         sizes = library_sizes(screen, found, settings.normalize)
         layout = layout.without(sizes[layout.rows.index] == 0, "no counts")
         chosen, notes = choose_genes(
@@ -81,8 +68,7 @@ class Counts:
             len(among),
             symbols=bool(settings.guide),
         )
-        layout = without_single_cells(with_controls(layout))
-        return cls(screen, layout, chosen, sizes, found, settings.tie_correct, notes)
+        return cls(screen, layout, chosen, sizes, found, held, notes)
 
     @property
     def room(self) -> np.ndarray:
@@ -100,7 +86,7 @@ class Counts:
         """
         everyone, n_genes = np.arange(len(self.layout.perturbations)), len(self.genes)
         entries, results = self.room, n_genes * (len(self.layout.replicates) + 1) * layers
-        if at_least == 1 and entries.sum() + len(everyone) * results <= TILE_ENTRIES:
+        if at_least == 1 and entries.sum() + len(everyone) * results <= _TILE_ENTRIES:
             return [Tile(everyone, slice(0, n_genes))]
         cells = self.layout.rows.assign(entries=entries[self.layout.rows.index])
         treated = cells[~self.layout.is_control]
@@ -108,7 +94,7 @@ class Counts:
         own = treated.groupby("perturbation").agg({"stratum": "min", "entries": "sum"})
         own = own.sort_values("stratum", kind="stable")
         work = own["entries"].to_numpy() + results
-        budget = min(TILE_ENTRIES, (work.sum() + controls.sum()) / at_least)
+        budget = min(_TILE_ENTRIES, (work.sum() + controls.sum()) / at_least)
         # Tiles that share a stratum each read its controls, so they cannot be much smaller.
         reach = treated.drop_duplicates(["perturbation", "stratum"])
         shared = reach["stratum"].map(controls).groupby(reach["perturbation"]).sum().max()
@@ -123,27 +109,47 @@ class Counts:
             tiles += [Tile(members, genes) for genes in split(np.ones(n_genes), n_genes / pieces)]
         return tiles
 
+    def control_tiles(self) -> list[Tile]:
+        """Cut the controls of all strata by gene."""
+        n_genes, entries = (
+            len(self.genes),
+            self.room[self.layout.rows.index][self.layout.is_control],
+        )
+        pieces = np.ceil((entries.sum() + 1) / _TILE_ENTRIES)
+        return [
+            Tile(np.zeros(0, int), genes) for genes in split(np.ones(n_genes), n_genes / pieces)
+        ]
+
     def load(self, tile: Tile, threads: int | None) -> LoadedTile:
         """Read a tile's cells and their strata's controls; for no perturbation, all controls."""
         perturbation, stratum = self.layout.rows[["perturbation", "stratum"]].to_numpy().T
         treated = np.isin(perturbation, tile.perturbations)
         beside = np.isin(stratum, stratum[treated]) | (not treated.any())
         cells = self.layout.rows[treated | (self.layout.is_control & beside)]
-        rows, genes = cells.index.to_numpy(), self.genes.to_numpy()[tile.genes]
-        entries = self.found.entries[rows]
-        values, positions = read_runs(self.screen.matrix, rows, genes, entries, threads)
-        sizes = np.ones(len(values.bounds) - 1)
-        sizes[positions] = self.sizes[rows]
-        return LoadedTile(tile, values, sizes, cells.assign(position=positions))
+        rows = cells.index.to_numpy()
+        values, positions = self._read(rows, self.genes.to_numpy()[tile.genes], threads)
+        return LoadedTile(tile, values, cells.assign(position=positions, size=self.sizes[rows]))
 
-    def rank(self, loaded: LoadedTile, z: np.ndarray, threads: int | None) -> None:
-        """Fill the zeroed `z[replicate, perturbation, gene]` of a tile."""
-        cells = loaded.cells
-        groups = cells["replicate"].to_numpy() * z.shape[1] + loaded.tile.rows_of(cells)
-        groups[cells["perturbation"] == CONTROL] = CONTROL
-        flat = z.reshape(-1, z.shape[2])
-        loaded.rank(groups, flat, tie_correct=self.tie_correct, threads=threads)
-        self.blank_unmeasured(z, loaded.tile.genes)
+    def sums(
+        self, rows: np.ndarray, groups: np.ndarray, genes: np.ndarray, threads: int | None
+    ) -> np.ndarray:
+        """Add up the ascending `rows` by their `groups`, for any of the matrix's `genes`."""
+        sums = np.zeros((groups.max() + 1, len(genes)))
+        for part in split(np.minimum(self.found.entries[rows], len(genes)), _TILE_ENTRIES / 4):
+            values, positions = self._read(rows[part], genes, threads)
+            sums += values.sums(positions, groups[part], len(sums))
+        return sums
+
+    def _read(
+        self, rows: np.ndarray, genes: np.ndarray, threads: int | None
+    ) -> tuple[Runs, np.ndarray]:
+        entries = self.found.entries[rows]
+        if self.held is None:
+            return read_runs(self.screen.matrix, rows, genes, entries, threads)
+        if is_whole(genes, self.held.n_genes):
+            return self.held, rows
+        entries = np.minimum(entries, len(genes))
+        return self.held.select(rows, genes, entries, threads), np.arange(len(rows))
 
     def blank_unmeasured(self, scores: np.ndarray, genes: slice) -> None:
         """Make scores missing where one of the replicate's files does not list the gene."""

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from signrate.kernels import add_four, in_threads, kernel
-from signrate.scoring.ranks import Runs
+from signrate.kernels import in_threads, kernel
+from signrate.scoring.runs import Runs
 from signrate.sparse import adder, share
 
 _BIN_WIDTH = math.log(1.2)
@@ -146,16 +146,20 @@ def _add_cell(
     """Add to `sums[gene]` the cell's transformed value, its square and cube, and its raw value."""
     kept = math.exp(-(thinning + 0.5) / _THINNINGS * _BIN_WIDTH)
     for run in range(first_run, last_run):
-        raw, (start, stop) = float(values[run]), _span(spans, run)
+        raw, (start, stop) = np.float64(values[run]), _span(spans, run)
         if not thin:
             value = math.copysign(math.log1p(abs(raw)), raw)
         elif raw < _TABULATED:
             value = table[thinning, np.uint32(raw)]
         else:
             value = math.log1p(raw * kept) - raw * kept * (1 - kept) / (2 * (1 + raw * kept) ** 2)
-        terms = (value, value * value, value * value * value, raw)
+        square, cube = value * value, value * value * value
         for entry in range(start, stop):
-            add_four(sums, np.uint32(genes[entry]), terms)
+            gene = np.uint32(genes[entry])
+            sums[gene, 0] += value
+            sums[gene, 1] += square
+            sums[gene, 2] += cube
+            sums[gene, 3] += raw
 
 
 @kernel
@@ -203,7 +207,7 @@ def _add_bin(
     skew = spread * (others - n_own) / (pooled - 2) if pooled > 2 else 0.0
     flat = sums.ravel()  # The loop is vectorised only if it knows that rows have four columns.
     for gene in range(len(sums)):
-        mean, first, second = float(controls[0, gene]), flat[4 * gene], flat[4 * gene + 1]
+        mean, first, second = np.float64(controls[0, gene]), flat[4 * gene], flat[4 * gene + 1]
         excess = first - n_own * mean
         square = second - mean * (first + excess)
         cube = flat[4 * gene + 2] - mean * (3 * second - mean * (2 * first + excess))
@@ -294,39 +298,3 @@ def _standardised(
     variance = np.where(variance < 1e-9, np.float32(np.inf), variance)
     deviation = np.sqrt(variance)
     return excess / deviation, third / variance / deviation
-
-
-def sum_rows(
-    values: Runs,
-    positions: np.ndarray,
-    groups: np.ndarray,
-    count: int,
-    weights: np.ndarray | None = None,
-    power: int = 1,
-) -> np.ndarray:
-    """Add up, for each of `count` groups, its rows' values to this `power`, times their weights."""
-    out = np.zeros((count, values.n_genes))
-    weights = np.ones(len(positions)) if weights is None else weights
-    _sum_rows(*values[:4], positions, groups, weights, power, out)
-    return out
-
-
-@kernel
-def _sum_rows(
-    run_bounds: np.ndarray,
-    values: np.ndarray,
-    spans: np.ndarray | None,
-    genes: np.ndarray,
-    positions: np.ndarray,
-    groups: np.ndarray,
-    weights: np.ndarray,
-    power: int,
-    out: np.ndarray,
-) -> None:
-    for cell in range(len(positions)):
-        sums, weight, row = out[groups[cell]], weights[cell], positions[cell]
-        for run in range(run_bounds[row], run_bounds[row + 1]):
-            value, (start, stop) = float(values[run]), _span(spans, run)
-            term = weight * (value * value if power == 2 else value)
-            for entry in range(start, stop):
-                sums[np.uint32(genes[entry])] += term

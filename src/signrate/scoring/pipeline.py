@@ -18,6 +18,7 @@ from signrate.progress import progress
 from signrate.scoring.bulk import BulkScorer
 from signrate.scoring.cells import CellScorer
 from signrate.scoring.guides import GuideScorer
+from signrate.scoring.paper import PaperScorer
 from signrate.scoring.profiles import ProfileScorer
 from signrate.scoring.ready_made import ReadyMadeScorer
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
@@ -54,6 +55,8 @@ def plan(
 ) -> Scorer:
     """Check a screen against its settings and fix the design, or raise `InputError`."""
     scorer = scorer_for(settings.kind)
+    if scorer is CellScorer and settings.validation == "paper":
+        scorer = PaperScorer
     if scorer.design_type is None:
         return scorer(Design(screen, settings, None), threads, survey)  # type: ignore[arg-type]
     return scorer(scorer.design_type.of(screen, settings), threads, survey)

@@ -1,16 +1,18 @@
 """The rank test on labelled data."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import anndata as ad
 import numpy as np
 
-from signrate.design.layout import lay_out
+from signrate.design.layout import CONTROL, lay_out, with_controls, without_single_cells
 from signrate.errors import InputError
 from signrate.io import open_screen
 from signrate.progress import progress
-from signrate.scoring.counts import Counts
+from signrate.scoring.counts import Counts, LoadedTile
+from signrate.scoring.ranks import Stratum, rank_scores
 from signrate.settings import Settings, several
 
 
@@ -80,8 +82,11 @@ def rank_test(
         raise InputError("rank_test needs a perturbation column and a control label.")
     screen = open_screen(data, settings, threads)
     layout = lay_out(screen.obs, screen.name, settings)
-    counts = Counts.check(screen, layout, settings, threads, sign=False)
-    layout, tiles = counts.layout, counts.tiles(layers=0)  # The scores are held whole anyway.
+    without_single_cells(with_controls(layout))  # Labels that leave nothing fail before the scan.
+    counts = Counts.check(screen, layout, settings, threads)
+    layout = without_single_cells(with_controls(counts.layout))
+    counts = replace(counts, layout=layout)
+    tiles = counts.tiles(layers=0)  # The scores are held whole anyway.
     shape = (len(layout.replicates), len(layout.perturbations), len(counts.genes))
     treated = layout.rows[~layout.is_control]
     keys = (treated["replicate"] * shape[1] + treated["perturbation"]).to_numpy()
@@ -89,12 +94,11 @@ def rank_test(
 
     z = np.zeros(shape)
     for tile in progress("Ranking", tiles):
-        if len(tiles) == 1:
-            counts.rank(counts.load(tile, threads), z, threads)
-        else:
-            part = z[:, tile.perturbations, tile.genes].copy()
-            counts.rank(counts.load(tile, threads), part, threads)
+        part = z if len(tiles) == 1 else z[:, tile.perturbations, tile.genes].copy()
+        rank_tile(counts.load(tile, threads), part, settings.tie_correct, threads)
+        if part is not z:
             z[:, tile.perturbations, tile.genes] = part
+    counts.blank_unmeasured(z, slice(None))
     rows = z.reshape(-1, shape[2])
 
     obs = screen.obs[[*several(replicate), *settings.perturbation]].iloc[treated.index[examples]]
@@ -104,3 +108,27 @@ def rank_test(
     uns |= {"simulated": True} if screen.simulated else {}
     var = screen.var.iloc[counts.genes.to_numpy()].copy()
     return ad.AnnData(rows if len(keys) == len(rows) else rows[keys], obs=obs, var=var, uns=uns)
+
+
+def rank_tile(loaded: LoadedTile, z: np.ndarray, tie_correct: bool, threads: int | None) -> None:
+    """Fill the zeroed `z[replicate, perturbation, gene]` of a tile."""
+    cells = loaded.cells
+    groups = cells["replicate"].to_numpy() * z.shape[1] + loaded.tile.rows_of(cells)
+    groups[cells["perturbation"] == CONTROL] = CONTROL
+    rank_groups(loaded, groups, z.reshape(-1, z.shape[2]), tie_correct, threads)
+
+
+def rank_groups(
+    loaded: LoadedTile, groups: np.ndarray, z: np.ndarray, tie_correct: bool, threads: int | None
+) -> None:
+    """Fill the zeroed `z[group, gene]`. `groups` gives each cell's row of it, or `CONTROL`."""
+    stratum, position = loaded.cells["stratum"].to_numpy(), loaded.cells["position"].to_numpy()
+    sizes = np.ones(len(loaded.values.bounds) - 1)
+    sizes[position] = loaded.cells["size"]
+    order = np.argsort(stratum * (len(z) + 1) + groups, kind="stable")
+    strata = []
+    for members in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
+        controls, treated = np.split(members, [np.searchsorted(groups[members], 0)])
+        if len(treated):
+            strata.append(Stratum(position[controls], position[treated], groups[treated]))
+    rank_scores(loaded.values, sizes, strata, z, tie_correct=tie_correct, threads=threads)

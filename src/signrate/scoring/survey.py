@@ -1,6 +1,7 @@
 """One pass over a count matrix: check its values, and total its cells."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,77 +10,92 @@ from signrate.errors import InputError, listing
 from signrate.io.screen import Screen
 from signrate.kernels import in_threads, kernel
 from signrate.labels import column_of
+from signrate.scoring.runs import GOLDEN_RATIO, Runs
 from signrate.sparse import share
 
 _LARGEST_LOG_VALUE = 25
+_TIE_BITS = np.uint64(16)
 
 
 class Survey(NamedTuple):
-    """Per cell its sum, largest value, stored entries and a signature that only a copy shares.
+    """What one pass over a matrix of cells finds.
 
-    Per gene its detections; and the range of the values, and whether all are whole.
+    Attributes
+    ----------
+    totals, peaks, entries
+        Each cell's sum, largest value and number of stored values.
+    value_hashes, signatures
+        Hashes of each cell: of its values alone, and of which gene has which.
+    detections
+        The number of cells in which each gene is not zero.
+    lowest, whole
+        The least value, or zero; and whether all values are whole numbers.
     """
 
     totals: np.ndarray
     peaks: np.ndarray
     entries: np.ndarray
+    value_hashes: np.ndarray
     signatures: np.ndarray
     detections: np.ndarray
     lowest: float
-    highest: float
     whole: bool
 
     @property
     def counts(self) -> bool:
         return bool(self.whole and self.lowest >= 0)
 
+    @property
+    def keys(self) -> np.ndarray:
+        """An order of the cells that is as good as random, but depends on no name or position.
+
+        The order of the genes only breaks ties between cells that hold the very same numbers.
+        """
+        tie_breaks = pd.util.hash_array(self.signatures) >> (np.uint64(64) - _TIE_BITS)
+        return pd.util.hash_array(self.value_hashes) << _TIE_BITS | tie_breaks
+
 
 def survey(
-    screen: Screen, detect_among: np.ndarray | None, threads: int | None, *, sign: bool
+    screen: Screen, held: Runs | None, detect_among: np.ndarray | None, threads: int | None
 ) -> Survey:
-    """Scan the matrix, counting each gene's detections in the rows `detect_among`, if any.
-
-    Unless asked to `sign` the cells, it reads only their values, which is half of the matrix.
-    """
+    """Scan the matrix, or its runs if they are `held`. Detections are counted in `detect_among`."""
     n_cells, n_genes = screen.matrix.shape
     totals, peaks = np.zeros((2, n_cells))
-    entries, signatures = np.zeros((2, n_cells), np.int64)
+    entries, hashes = np.zeros(n_cells, np.int64), np.zeros((2, n_cells), np.uint64)
     detections, counted = np.zeros(n_genes, np.int64), np.zeros(n_cells, bool)
     counted[[] if detect_among is None else detect_among] = True
-    extremes = [(0.0, True)]
-    for rows, genes, values in screen.matrix.blocks(threads):
 
-        def scan(part: slice, rows: np.ndarray = rows, values: Any = values) -> tuple[Any, ...]:
-            indptr, own = values.indptr[part.start : part.stop + 1], rows[part]
-            (sums, largest), marks = np.zeros((2, len(own))), np.zeros(len(own), np.int64)
-            found = np.zeros(values.shape[1], np.int64)
-            outputs = (sums, largest, marks, found)
-            extreme = _scan(indptr, values.indices, values.data, counted[own], sign, *outputs)
-            totals[own] += sums
-            signatures[own] += marks
-            peaks[own] = np.maximum(peaks[own], largest)
-            return found, extreme
+    def scan(rows: np.ndarray, values: Runs, part: slice) -> tuple[np.ndarray, float, bool]:
+        bounds, own = values.bounds[part.start : part.stop + 1], rows[part]
+        detected = np.zeros(values.n_genes, np.int64)
+        found = (totals, peaks, entries, hashes, detected)
+        return detected, *_scan(bounds, *values[1:4], own, counted, *found)
 
-        entries[rows] += np.diff(values.indptr)
-        for found, extreme in in_threads(scan, share(np.diff(values.indptr), threads), threads):
-            detections[genes] += found
-            extremes.append(extreme)
+    blocks = (
+        [(np.arange(n_cells), np.arange(n_genes), held)]
+        if held
+        else ((*place, Runs.of_entries(block)) for *place, block in screen.matrix.blocks(threads))
+    )
+    lowest, whole = 0.0, True
+    for rows, genes, values in blocks:
+        parts = share(np.diff(values.bounds), threads)
+        for detected, low, is_whole in in_threads(partial(scan, rows, values), parts, threads):
+            detections[genes] += detected
+            lowest, whole = min(lowest, low), whole and is_whole
     broken = ~np.isfinite(totals)
     if broken.any():
         raise InputError(
             f"{screen.name} holds NaN or infinite values, in the rows "
             f"{listing(screen.obs.index[broken])}."
         )
-    lows, wholes = zip(*extremes, strict=True)
-    per_cell = (totals, peaks, entries, signatures)
-    return Survey(*per_cell, detections, min(lows), peaks.max(), all(wholes))
+    return Survey(totals, peaks, entries, hashes[0], hashes[1], detections, lowest, whole)
 
 
 def library_sizes(screen: Screen, found: Survey, normalize: str | None) -> np.ndarray:
     """Return what to divide each cell by, refusing values that must not be divided."""
     if normalize is None:
         return np.ones(len(screen.obs))
-    if found.lowest < 0 or (not found.whole and found.highest <= _LARGEST_LOG_VALUE):
+    if found.lowest < 0 or (not found.whole and found.peaks.max() <= _LARGEST_LOG_VALUE):
         kind = "negative values" if found.lowest < 0 else "small fractions, like log values"
         layers = f"Set `layer` to one that holds counts ({listing(screen.count_layers)}), or s"
         raise InputError(
@@ -105,37 +121,42 @@ def size_column(screen: Screen, name: str) -> np.ndarray:
 
 @kernel
 def _scan(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
+    bounds: np.ndarray,
+    values: np.ndarray,
+    spans: np.ndarray | None,
+    genes: np.ndarray,
+    rows: np.ndarray,
     counted: np.ndarray,
-    sign: bool,
-    sums: np.ndarray,
+    totals: np.ndarray,
     peaks: np.ndarray,
-    signatures: np.ndarray,
+    entries: np.ndarray,
+    hashes: np.ndarray,
     detections: np.ndarray,
 ) -> tuple[float, bool]:
+    """Add to the facts of these `rows`. Return their lowest value, and whether all are whole."""
     lowest, whole = 0.0, True
-    for row in range(len(sums)):
-        start, stop = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
-        # Integer arithmetic is exact in any order, so these loops are vectorised.
-        total, peak, signature, counts = np.int64(0), np.int32(0), np.int64(0), True
-        for entry in range(start, stop):
-            count = np.int32(data[entry]) if 0 <= data[entry] < 2**31 else np.int32(-1)
-            counts &= (count >= 0) & (count == data[entry])
-            total, peak = total + count, max(peak, count)
-        for entry in range(start, stop if sign else start):
-            count = np.int32(data[entry]) if 0 <= data[entry] < 2**31 else np.int32(-1)
-            signature += np.int32(indices[entry]) * np.int32(indices[entry] + count)
-        sums[row], peaks[row], signatures[row] = total, peak, signature
-        if not counts:
-            exact, highest = 0.0, 0.0
+    for cell, row in enumerate(rows):
+        total, peak, is_counted = 0.0, peaks[row], counted[row]
+        stored = value_hash = signature = np.uint64(0)
+        for run in range(np.uint64(bounds[cell]), np.uint64(bounds[cell + 1])):
+            if spans is None:
+                start, stop = run, run + np.uint64(1)
+            else:
+                start, stop = np.uint64(spans[run, 0]), np.uint64(spans[run, 1])
+            value, which = np.float64(values[run]), np.uint32(0)
             for entry in range(start, stop):
-                value = float(data[entry])
-                exact, lowest, highest = exact + value, min(lowest, value), max(highest, value)
-                whole &= value == np.floor(value)
-            sums[row], peaks[row] = exact, highest
-        if counted[row]:
-            for entry in range(start, stop):
-                detections[np.uint32(indices[entry])] += data[entry] != 0
+                which = np.uint32(which + np.uint32(genes[entry]) * np.uint32(genes[entry]))
+            if is_counted and value != 0:
+                for entry in range(start, stop):
+                    detections[np.uint32(genes[entry])] += 1
+            bits = np.float64(value).view(np.uint64)
+            mixed = (bits ^ bits >> np.uint64(32)) * GOLDEN_RATIO
+            mixed ^= mixed >> np.uint64(29)
+            value_hash, signature = value_hash + mixed * (stop - start), signature + mixed * which
+            total, stored = total + value * (stop - start), stored + (stop - start)
+            lowest, peak = min(lowest, value), max(peak, value)
+            whole &= value == np.floor(value)
+        totals[row], peaks[row], entries[row] = totals[row] + total, peak, entries[row] + stored
+        hashes[0, row] += value_hash
+        hashes[1, row] += signature
     return lowest, whole

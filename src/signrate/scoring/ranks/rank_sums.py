@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from signrate.kernels import in_threads, kernel, thread_count
-from signrate.scoring.ranks.runs import Runs
 from signrate.scoring.ranks.sweep import CONTROL, Listed, list_cells, list_entries, sweep
+from signrate.scoring.runs import Runs
 from signrate.sparse import csr, share, split, transpose
 
 # Sizes of one sweep, in runs, at which it stays in the cache.

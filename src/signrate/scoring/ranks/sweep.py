@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from signrate.kernels import kernel, prefetch
-from signrate.scoring.ranks.runs import Runs, gene_type
+from signrate.kernels import kernel
+from signrate.scoring.runs import Runs, gene_type
 
 CONTROL = -1
-_LOOK_AHEAD = 8
 
 
 class Listed(NamedTuple):
@@ -225,14 +224,14 @@ def _add_placements(
         # Controls that tie with treated cells count half before them, and half after.
         shared = groups[first] == CONTROL and groups[last - 1] != CONTROL
         for run in range(first, last):
-            prefetch(genes, starts[min(run + _LOOK_AHEAD, len(starts) - 1)])
             if groups[run] == CONTROL:
                 for entry in range(starts[run], stops[run]):
                     gain[genes[entry]] += one if shared else 2 * one
             else:
                 group = np.uint32(groups[run])
                 for entry in range(starts[run], stops[run]):
-                    excess[group, genes[entry]] += gain[genes[entry]]
+                    gene = genes[entry]
+                    excess[group, gene] += gain[gene]
         while shared and groups[first] == CONTROL:
             for entry in range(starts[first], stops[first]):
                 gain[genes[entry]] += one
@@ -261,7 +260,6 @@ def _add_ties(
         if last - first == 1:
             continue
         for run in range(first, last):
-            prefetch(genes, starts[min(run + _LOOK_AHEAD, len(starts) - 1)])
             group, opens = np.uint32(groups[run]), run == first or groups[run - 1] != groups[run]
             if groups[run] == CONTROL:
                 for entry in range(starts[run], stops[run]):

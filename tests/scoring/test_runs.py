@@ -4,13 +4,13 @@ from matrix_files import runs_of
 
 from signrate.errors import InputError
 from signrate.io.matrix import MemoryMatrix
-from signrate.scoring.ranks import read_runs
+from signrate.scoring.runs import read_runs
 
 COUNTS = np.random.default_rng(0).poisson(1.5, (40, 300))
 
 
 def test_runs_give_back_the_counts(monkeypatch):
-    monkeypatch.setattr("signrate.scoring.ranks.runs._PIECE", 1000)
+    monkeypatch.setattr("signrate.scoring.runs._PIECE", 1000)
     runs, found = runs_of(COUNTS), np.zeros(COUNTS.shape)
     cells = np.repeat(np.arange(len(COUNTS)), np.diff(runs.bounds))
     for cell, value, (start, stop) in zip(cells, runs.values, runs.spans, strict=True):
