@@ -81,7 +81,9 @@ def column(page, table, title):
 
 
 def numbers(texts):
-    return [float(text.replace("\N{MINUS SIGN}", "-").replace(",", "")) for text in texts]
+    return [
+        float(text.replace("\N{MINUS SIGN}", "-").replace(",", "").lstrip("<")) for text in texts
+    ]
 
 
 def sort_by(page, table, title):
@@ -135,7 +137,7 @@ def test_what_the_stat1_knockout_does(page, show, papalexi):
             list(shown[field]), rel=0.005
         )
     best = sorted(pairs["q_value"])[:15]
-    assert numbers(column(page, "#pairs", "q-value")) == pytest.approx(best, rel=0.05, abs=0)
+    assert numbers(column(page, "#pairs", "q-value")) == pytest.approx(best, rel=0.05, abs=1e-38)
     for chart in ("#volcano", "#replicates"):
         assert {"STAT1", "PSMB9"} <= set(names_in(page, chart))
         assert page.locator(f"{chart} .point").count() == 299

@@ -26,8 +26,8 @@ def pack(
     missing
         What an empty cell says, if not a dash.
     style
-        "percent" for shares, "signed" for effects, or "exact" for a user's own numbers, which
-        may be ids and so keep every digit before the point.
+        "percent" for shares, "signed" for effects, "chance" for p-values and q-values, or "exact"
+        for a user's own numbers, which may be ids and so keep every digit before the point.
     """
     if pd.api.types.is_bool_dtype(values):
         values = values.map({True: "yes", False: "no"})

@@ -112,8 +112,8 @@ def _pack_pairs(conclusions: Conclusions, pairs: pd.DataFrame) -> dict[str, Any]
         "result": pack(results, "Result", about=terms["Hit"]),
         "effect": pack(pairs["effect"], effect, about=f"Effect: {assay.effect}", style="signed"),
         "error": pack(pairs["effect_se"], "Standard error"),
-        "p": pack(pairs["p_value"], "p-value", about=terms["p-value"]),
-        "q": pack(pairs["q_value"], "q-value", about=terms["q-value"]),
+        "p": pack(pairs["p_value"], "p-value", about=terms["p-value"], style="chance"),
+        "q": pack(pairs["q_value"], "q-value", about=terms["q-value"], style="chance"),
     }
     for groups in conclusions.settings.interaction.values():
         for side, group in zip(("first", "second"), groups, strict=True):
@@ -151,7 +151,7 @@ def _pack_ranking(
             "Strongest hits" if conclusions.n_hits else "Strongest calls",
         ),
         "effect": pack(ranking["effect"], "Best effect", about=strongest, style="signed"),
-        "q": pack(ranking["best_q"], "Best q", about=glossary()["q-value"]),
+        "q": pack(ranking["best_q"], "Best q", about=glossary()["q-value"], style="chance"),
     }
     if scores.perturbations.shape[1] > 1:
         families = pd.Series(scores.perturbations.iloc[:, 0].to_numpy(), scores.names)
@@ -161,7 +161,7 @@ def _pack_ranking(
         columns["own"] = pack(
             ranking["own_effect"], "Own gene", about=about, missing="not measured", style="signed"
         )
-        columns["ownQ"] = pack(ranking["own_q_value"], "Own q-value")
+        columns["ownQ"] = pack(ranking["own_q_value"], "Own q-value", style="chance")
     if "guide_agreement" in ranking:
         about = "How often this target's separate guides move its hits the same way."
         columns["guides"] = pack(

@@ -6,6 +6,7 @@ const PLAIN_NUMBER = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 
 function formatNumber(number, style = "") {
   const size = Math.abs(number);
   if (style === "percent") return `${Math.round(100 * number)}%`;
+  if (style === "chance" && number === 0) return "<1e-38"; // Too small for a stored number.
   let text;
   if (size === Infinity) text = "∞";
   else if (size !== 0 && (size < 0.001 || size >= 1e15)) text = size.toExponential(1);

@@ -20,7 +20,7 @@ function wordTests(text) {
 }
 
 const PAGE_LENGTHS = [15, 100, 1000];
-const LETTERS_ON_PAPER = 128; // Across A4 or Letter, in the type that tables are printed in.
+const LETTERS_ON_PAPER = 124; // Across A4 or Letter, in the type that tables are printed in.
 const tables = new Map(); // By their hosts' ids, which also name them in the address.
 
 class Table {
