@@ -104,6 +104,8 @@ def _write_wide_tables(folder):
     wells.to_csv(folder / "samples.csv", index_label="well")
     counts = pd.DataFrame(rng.poisson(300 * 2.0**effects), wells.index).add_prefix("gene")
     counts.T.to_csv(folder / "counts.csv.gz", index_label="gene")
+    sets = [[f"pathway{n}", "simulated", *counts.columns[effects[8 + n] > 0]] for n in range(8)]
+    (folder / "sets.gmt").write_text("".join("\t".join(line) + "\n" for line in sets))
 
     profiles = pd.DataFrame(rng.normal(4 * effects)).add_prefix("Cells_")
     labels = {"Metadata_Plate": np.repeat([1, 2, 3], 24), "Metadata_Compound": drugs}
@@ -130,8 +132,6 @@ def _write_series(folder):
     means = 300 * 2 ** np.outer(np.arange(200) < 20, response)
     counts = pd.DataFrame(rng.poisson(means), columns=samples.index).rename(index="gene{}".format)
     counts.to_csv(folder / "series.csv", index_label="gene")
-    sets = [[f"set{n}", "simulated", *counts.index[20 * n : 20 * n + 20]] for n in range(10)]
-    (folder / "sets.gmt").write_text("".join("\t".join(line) + "\n" for line in sets))
 
 
 def _bytes(names):

@@ -72,6 +72,13 @@ def test_cells_in_wells(draft):
     check_runs(draft("cells.h5ad"), **WELL_DESIGN, kind="counts", unit="well", normalize=None)
 
 
+def test_cell_types_that_fill_whole_wells_are_tested_apart(draft):
+    wells = WELLS.merge(pd.Series(["A549", "K562"], name="cell_type"), how="cross")
+    wells["well"] += "_" + wells["cell_type"]
+    obs = wells.loc[wells.index.repeat(12)].reset_index(drop=True).rename(index=str)
+    check_runs(draft(write_cells(obs)), perturbation=["compound", "dose_uM", "cell_type"])
+
+
 def test_a_sample_is_a_unit_only_if_it_has_one_treatment(draft):
     obs = pd.DataFrame({"drug": np.repeat(["DMSO", "x"], 400)}).rename(index=str)
     for samples, unit in ((np.arange(800) // 50, "sample"), (np.arange(800) % 16, None)):
@@ -195,6 +202,13 @@ def test_two_columns_of_treatments_are_left_open(bulk):
     drafted = bulk(drug=each("DMSO x", 6), treatment=each("PBS LPS", 3))
     check_asks(drafted, "perturbation", "['drug', 'treatment']", "['treatment', 'drug']")
     check_asks(drafted, "control", "DMSO", "PBS")
+
+
+@pytest.mark.parametrize(("name", "control"), [("agent", "none"), ("xq", "DMSO")])
+def test_different_drugs_are_not_pooled_as_treated(bulk, name, control):
+    drugs = {name: each(f"{control} A B", 3)}
+    drafted = bulk(treatment=each("control treated treated", 3), **drugs)
+    check_runs(drafted, perturbation=[name], control=[control])
 
 
 def test_two_columns_of_replicates_are_left_open(bulk):
@@ -368,6 +382,21 @@ def test_many_guides_in_most_cells_are_high_moi(draft, column):
         ["NTC_*"],
         ["lane"],
     )
+
+
+def test_a_processed_pooled_screen_in_two_conditions(draft):
+    obs, rng = pooled_cells(), np.random.default_rng(0)
+    target = obs["sgRNA"].str[:-2]
+    obs = obs.assign(
+        perturbation=np.where(target == "NTC", "NTC", "perturbed"),
+        gene_target=target,
+        NT=obs["sgRNA"].mask(target == "NTC", "NTC"),
+        condition=rng.choice(["resting", "activated"], 960),
+        MOI=rng.integers(1, 3, 960),
+        n_genes=rng.integers(50, 99, 960),
+    )
+    expected = {"perturbation": ["gene_target", "condition"], "strata": ["condition", "lane"]}
+    check_runs(draft(write_cells(obs)), **expected, guide="sgRNA")
 
 
 def test_fixed_pairs_of_guides_are_not_high_moi(draft):

@@ -58,7 +58,7 @@ _WORDS = {
     "flag": ("outlier|flag(ged)?|pass(ed)?|fail(ed)?|excluded?|viability",),
     "run": (
         "run|experiment|exp|session|date|operator|cage|litter|cohort",
-        "flow ?cell|sequencer|instrument|read group|prep|kit|lot",
+        "flow ?cell|sequencer|instrument|read group|prep|extraction|kit|lot",
     ),
     "file": ("^file$",),
     "place": ("(well|plate) (row|col(umn)?)|^(metadata )?(row|col(umn)?)$|position",),
@@ -246,7 +246,8 @@ def control_candidates(labels: pd.Categorical) -> list[list[str]]:
     ]
     found += [[name] for name in sorted(mentions, key=rows.__getitem__, reverse=True)]
     if len(found) < 2:
-        return found
+        # Beside other controls, 'none' more likely marks cells without a guide.
+        return found or [[name] for name, text in spelt.items() if text == "none"]
     # KO_DMSO is the control of KO_drug, however few rows it has.
     treated = {word for name in spelt.keys() - mentions for word in spelt[name].split()}
     is_paired = any(treated.intersection(spelt[name].split()) for name in mentions)

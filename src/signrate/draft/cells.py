@@ -31,7 +31,7 @@ def draft_cells(draft: Draft, obs: pd.DataFrame, file: InputFile) -> None:
         roles = _with_targets(draft, roles)
         draft_design(draft, roles)
         if roles.agents:
-            _drop_unassigned(draft, roles.agents[0], roles.labels[roles.agents[0]].categories)
+            _drop_unassigned(draft, roles)
 
 
 def _guides_in(calls: pd.Categorical) -> pd.Series:
@@ -71,12 +71,15 @@ def _with_targets(draft: Draft, roles: Roles) -> Roles:
     return roles
 
 
-def _drop_unassigned(draft: Draft, column: str, labels: pd.Index) -> None:
+def _drop_unassigned(draft: Draft, roles: Roles) -> None:
     """Leave out labels such as 'Doublet', and those that join two others."""
+    column = roles.agents[0]
+    known = roles.labels[column].categories
+    labels = known.difference(roles.controls.get(column, []))
     unwanted = list(filter(is_unassigned, labels))
     for mark in ";,|":
         joined = labels[labels.str.contains(mark, regex=False)].to_series()
-        if len(joined) and joined.str.split(mark).explode().str.strip().isin(labels).all():
+        if len(joined) and joined.str.split(mark).explode().str.strip().isin(known).all():
             unwanted.append(f"*{mark}*")
     if unwanted:
         draft.guess("drop", {column: unwanted}, "these cells have no single treatment")

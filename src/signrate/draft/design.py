@@ -41,14 +41,12 @@ def _draft_treatments(draft: Draft, roles: Roles, compared: bool) -> None:
     keys, labels = roles.treatment, roles.labels[roles.agents[0]]
     draft.guess("perturbation", keys, "each combination of these is tested")
     if rivals := roles.candidates[1:]:
-        # The controls are named in the first column, so either order is a different experiment.
-        orders = [[*keys, *rivals], *([name, *keys] for name in rivals)]
+        # The controls are named in the first column, so each order is a different experiment.
+        orders = [list(dict.fromkeys([name, *keys, *rivals])) for name in roles.candidates]
         meaning = "the columns of treatments, starting with the one whose controls are meant"
-        draft.choose("perturbation", [list(dict.fromkeys(order)) for order in orders], meaning)
-        kinds = [
-            kind for name in roles.candidates for kind in control_candidates(roles.labels[name])
-        ]
-        draft.choose("control", kinds, "the controls in that first column")
+        draft.choose("perturbation", orders, meaning)
+        known = dict.fromkeys(label for name in roles.candidates for label in roles.controls[name])
+        draft.ask("control", f"the controls in that first column, among {listing(known)}")
     elif compared:
         draft.choose_control(labels, "the label of the controls")
     elif found := control_candidates(labels):
@@ -65,7 +63,9 @@ def _draft_treatments(draft: Draft, roles: Roles, compared: bool) -> None:
 
 def _draft_replicates(draft: Draft, roles: Roles, compared: bool) -> list[str]:
     named = [name for name in roles.named("replicate") if not is_named(name, "technical")]
-    found = roles.repeats(named, compared) or roles.repeats(roles.named("batch"), compared)
+    # The batches of a pooled screen are its lanes, which share one transduction.
+    batches = [] if roles.are_cells and roles.guides else roles.named("batch")
+    found = roles.repeats(named, compared) or roles.repeats(batches, compared)
     meaning = "separate repeats of the experiment"
     if not roles.are_cells:
         shared = [name for name in roles.reagents if not roles.determines([name], roles.agents)]
@@ -81,7 +81,8 @@ def _draft_replicates(draft: Draft, roles: Roles, compared: bool) -> list[str]:
 
 def _draft_strata(draft: Draft, roles: Roles, replicates: list[str], units: list[str]) -> list[str]:
     """Compare within whatever was handled together, unless that leaves treatments no controls."""
-    known, strata = replicates[:1], []
+    known = replicates[:1]
+    strata: list[str] = []
     times = [name for name in roles.times if roles.has_controls([name]).any()]
     sexes = [name for name in roles.named("sex") if roles.has_controls([*known, name]).all()]
     for name in [*roles.contexts, *times, *roles.named("plate"), *sexes]:

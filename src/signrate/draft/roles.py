@@ -32,9 +32,16 @@ class Roles:
             str(name): as_labels(cells).remove_unused_categories()
             for name, cells in self.obs.items()
             if name and (cells.dtype.kind not in "iuf" or cells.nunique() <= _MOST_NUMBERS)
-            if not (self.are_cells and is_named(str(name), "outcome"))
+            if not self._is_outcome(str(name))
         }
         return {name: labels for name, labels in columns.items() if len(labels.categories) > 1}
+
+    def _is_outcome(self, column: str) -> bool:
+        """A cell's type is worked out from its counts, unless whole wells were seeded with it."""
+        if not (self.are_cells and is_named(column, "outcome")):
+            return False
+        wells = columns_named(self.obs, "specimen") if is_named(column, "cell type") else []
+        return not wells or self.obs.groupby(wells, observed=True)[column].nunique().max() > 1
 
     @cached_property
     def codes(self) -> pd.DataFrame:
@@ -50,7 +57,7 @@ class Roles:
         return [name for name in self.labels if not is_named(name, *_OTHER_ROLES)]
 
     @cached_property
-    def _controls(self) -> dict[str, list[str]]:
+    def controls(self) -> dict[str, list[str]]:
         """The labels that could be controls, in each column that has some."""
         found = {name: control_candidates(labels) for name, labels in self.labels.items()}
         return {name: np.concatenate(kinds).tolist() for name, kinds in found.items() if kinds}
@@ -59,13 +66,14 @@ class Roles:
     def candidates(self) -> list[str]:
         """The columns that could name the treatments, by preference those with controls."""
         named, guides = (columns_named(self.labels, role) for role in ("perturbation", "guide"))
-        others = [name for name in self.unexplained if name in self._controls]
-        found = [*named, *others, *guides] or (self.unexplained if len(self.labels) == 1 else [])
+        others = [name for name in self.unexplained if name in self.controls]
+        only = [name for name in self.labels if self.count([name]) < len(self.obs)]
+        found = [*named, *others, *guides] or (only if only == self.unexplained[:1] else [])
         ranks = {
             name: (
                 # 'pert_type' has controls, but does not tell treatments apart.
                 is_named(name, "description"),
-                name not in self._controls,
+                name not in self.controls,
                 is_named(name, "guide", *_OTHER_ROLES) and not is_named(name, "target"),
                 is_named(name, "context"),
                 name not in named,
@@ -73,25 +81,35 @@ class Roles:
             for name in found
         }
         ranked = sorted(ranks, key=ranks.__getitem__)
-        if not ranked or ranked[0] not in self._controls:
+        if not ranked or ranked[0] not in self.controls:
             return ranked[:1]
-        first, *rest = ranked
-        rivals = [name for name in rest if ranks[name] == ranks[first]]
+        finer = [name for name in ranked if self._tells_apart(name, ranked[0], guides)]
+        first = max([ranked[0], *finer], key=lambda name: self.count([name]))
+        rivals = [name for name in ranked if ranks[name] == ranks[ranked[0]]]
         return [first, *(name for name in rivals if not self.determines([first], [name]))]
+
+    def _tells_apart(self, column: str, coarser: str, guides: list[str]) -> bool:
+        """Say whether a column names the drugs that another pools, as under 'treated'."""
+        if column not in self.unexplained or len(self.controls.get(column, [])) != 1:
+            return False
+        treated = self.codes[~self.labels[column].isin(self.controls[column])]
+        count = self.count([column], treated)
+        are_guides = any(self.count([column, name], treated) == count for name in guides)
+        return not are_guides and count < len(treated) and self.determines([column], [coarser])
 
     @cached_property
     def agents(self) -> list[str]:
         """The column of treatments. If controls are marked only in another, that comes first."""
         first = self.candidates[:1]
-        if first and first[0] not in self._controls:
-            for name in self._controls:
+        if first and first[0] not in self.controls:
+            for name in self.controls:
                 if is_named(name, "description") and self.determines(first, [name]):
                     return [name, *first]
         return first
 
     @cached_property
     def is_control(self) -> np.ndarray:
-        return self.labels[self.agents[0]].isin(self._controls.get(self.agents[0], []))
+        return self.labels[self.agents[0]].isin(self.controls.get(self.agents[0], []))
 
     @cached_property
     def treated(self) -> pd.DataFrame:
@@ -134,7 +152,9 @@ class Roles:
     def _holds_doses(self, column: str) -> bool:
         labels = self.labels[column]
         of_controls = labels[self.is_control].dropna().unique()
-        if is_named(column, "dose", "measure of dose"):
+        if is_named(column, "dose") or (
+            is_named(column, "measure of dose") and len(of_controls) < 2
+        ):
             # A concentration of RNA, unlike a dose, differs in every row.
             is_set = 2 * self.treated[column].nunique() <= len(self.treated) or len(of_controls) < 2
             return is_set and not is_named(column, "quality")
@@ -149,13 +169,18 @@ class Roles:
     def times(self) -> list[str]:
         """Times of treatment recur, unlike those at which each sample was measured."""
         found = [name for name in self.named("time") if 2 * self.count([name]) <= len(self.obs)]
-        return found[:1]
+        return [name for name in found if not is_named(name, "run")][:1]
 
     @cached_property
     def contexts(self) -> list[str]:
-        """The genotypes, cell lines or the like in which one treatment was tried."""
+        """The genotypes, cell lines or other conditions in which one treatment was tried."""
         found: list[str] = []
-        for name in self.named("context", "cell type"):
+        conditions = [
+            name
+            for name in self.named("perturbation")
+            if name in self.unexplained and self.has_controls([name]).all()
+        ]
+        for name in [*self.named("context", "cell type"), *conditions]:
             if self.share_divided(name) and not self.determines([*self.agents, *found], [name]):
                 found.append(name)
         return found
