@@ -82,7 +82,8 @@ def write_all_pairs(result: "Conclusions", folder: str | Path, threads: int | No
 
 def _ranked_block(result: "Conclusions", block: tuple[slice, slice], by_gene: bool) -> pa.Table:
     scores, pairs = result.scores, result.all_pairs
-    columns = pairs.measures(*block) | {"strength": pairs.strength(*block)}
+    columns = pairs.measures(*block)
+    columns["strength"] = pairs.strength(*block, columns["statistic"])
     lists, members = scores.names[block[0]], list(scores.genes.index[block[1]])
     headings = "perturbation", "gene"
     if by_gene:

@@ -160,8 +160,8 @@ class Conclusions:
         return self._ranked(rows, np.full(len(rows), _number(name, list(self.scores.genes.index))))
 
     def _ranked(self, rows: np.ndarray, genes: np.ndarray) -> pd.DataFrame:
-        strength = self.all_pairs.strength(rows, genes)
-        order = np.lexsort((-strength, self.all_pairs.tests(rows, genes)[1]))
+        statistic, q_values = self.all_pairs.tests(rows, genes)
+        order = np.lexsort((-self.all_pairs.strength(rows, genes, statistic), q_values))
         return self.pairs(rows[order], genes[order])
 
     @cached_property
@@ -192,7 +192,7 @@ class Conclusions:
         if "guides" in hits:
             agreeing, guides = by_row(hits["guides_agreeing"]), by_row(hits["guides"])
             table["guide_agreement"] = ratio(agreeing, guides)
-        strength = self.all_pairs.strength(*strongest)
+        strength = self.all_pairs.strength(*strongest, best["statistic"].to_numpy())
         order = np.lexsort((-table["effect"].abs(), -strength, table["best_q"], -table["hits"]))
         return table.iloc[order].reset_index(drop=True)
 
@@ -200,10 +200,11 @@ class Conclusions:
         """Number each perturbation's strongest gene, among those with its smallest q-value."""
         found = []
         for block in self.all_pairs.blocks():
-            q_values = self.all_pairs.tests(*block)[1]
+            statistic, q_values = self.all_pairs.tests(*block)
+            strength = self.all_pairs.strength(*block, statistic)
             smallest = np.fmin.reduce(q_values, axis=1, keepdims=True)
             eligible = (q_values == smallest) | np.isnan(smallest)
-            found.append(np.where(eligible, self.all_pairs.strength(*block), -2).argmax(axis=1))
+            found.append(np.where(eligible, strength, -2).argmax(axis=1))
         return np.concatenate(found)
 
     def _own_genes(self) -> np.ndarray:

@@ -44,9 +44,9 @@ class Pairs:
             return unknown, unknown
         return _read(hits.statistic, rows, genes), _read(hits.q_value, rows, genes)
 
-    def strength(self, rows: Index, genes: Index) -> np.ndarray:
+    def strength(self, rows: Index, genes: Index, statistic: np.ndarray) -> np.ndarray:
         """Return what to rank by: the size of the statistic or, without one, of the pooled z."""
-        scores, statistic = self.scores, self.tests(rows, genes)[0]
+        scores = self.scores
         if scores.hits is None or scores.assay.method == "stored":
             statistic = combine([layer[rows, genes] for layer in scores.z], scores.used)
         return np.nan_to_num(np.abs(statistic), nan=-1)
@@ -111,7 +111,7 @@ class Pairs:
             "z": scores.train[rows, genes],
             "agreement": agreement_score(signs, scores.votes[rows, genes]),
         }
-        by_replicate = {
+        by_replicate: dict[str, Any] = {
             "effect": [_read(layer, rows, genes).astype(np.float32) for layer in scores.effects],
             "z": scores.z[:, rows, genes],
             "n": treated[:, rows],

@@ -178,7 +178,7 @@ def _pack_further(conclusions: Conclusions, names: pd.Index) -> dict[str, dict[s
     """Pack the tables behind the other views. A long one keeps its leading rows."""
     tables, settings = conclusions.tables(), conclusions.settings
     headings = _HEADINGS | {"gene": conclusions.scores.assay.readout, "dose": settings.trend}
-    further = {}
+    further: dict[str, dict[str, Packed]] = {}
     for key in ("guides", "doses", "gene_sets", "neighbours"):
         if key not in tables or tables[key].empty:
             continue
