@@ -13,6 +13,7 @@ from signrate.settings import KINDS
         ({"kind": "profiles", "tie_correct": True}, "only to 'counts'"),
         ({"kind": "scores", "normalize": None}, "`normalize` does not apply"),
         ({"kind": "bulk", "unit": "cell"}, "`unit: cell` does not apply"),
+        ({"unit": "cell", "covariates": "sex"}, "names the wells"),
         ({"pairs": "near.tsv"}, "only with `moi: high`"),
         ({"interaction": {"genotype": ["KO"]}}, "two of its labels"),
         ({"validation": "paper", "trend": "dose"}, "`trend` does not apply"),

@@ -89,7 +89,12 @@ def test_the_printed_lines_settle_the_question(kind):
         analyze(data, kind)
     assert analyze(data, kind, **line_for("strata", caught.value)).n_hits <= 1
     assert design_of(data, kind, **line_for("ignore", caught.value)).settings.strata == []
-    assert design_of(data, kind, covariates="run: no").covariates.shape[1] == 1
+
+
+def test_a_covariate_settles_the_question_for_its_synonyms_too():
+    obs, batch = drugs_in_batches_with_controls(None, "bulk")
+    design = design_of(obs.assign(kit=batch, xyz=batch + 5), covariates="kit")
+    assert list(design.covariates) == ["kit"]
 
 
 def test_a_plate_is_a_stratum_only_if_no_row_is_lost():

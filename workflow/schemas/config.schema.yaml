@@ -619,8 +619,8 @@ $defs:
         default: null
         description: The column that names each cell's guide.
         title: Guide
-      tie_correct: {default: false, description: Whether ties shrink the rank test's variance., title: Tie
-          Correct, type: boolean}
+      tie_correct: {default: false, description: 'With `validation: paper`, whether ties shrink the rank
+          test''s variance.', title: Tie Correct, type: boolean}
       moi:
         default: low
         description: Whether a cell holds one guide, or many.

@@ -20,6 +20,7 @@ from signrate.settings import Settings, config_line
 
 _MOST_LABELS, _MOST_NUMBERS = 1000, 100  # More than this are names or measurements, not batches.
 _MANY_TREATMENTS = 12  # So many are hardly each given a batch of their own.
+_NO_ROLE: dict[str, object] = {"keep": {}, "drop": {}, "blocks": []}
 _MOSTLY = 0.9
 # Squared distances between shares of labels: as 58:42 from 42:58, and 70:30 from 30:70.
 _SLIGHT_SKEW, _CLEAR_SKEW = 0.05, 0.3
@@ -40,9 +41,8 @@ class Confounded(NamedTuple):
 
 def undeclared_columns(obs: pd.DataFrame, settings: Settings) -> list[str]:
     """List the columns that the settings give no role, the likeliest batches first."""
-    declared = {*settings.perturbation, *settings.strata, *settings.covariates, *settings.unit}
-    declared |= {settings.replicate, settings.guide, settings.trend, settings.normalize}
-    declared |= {*settings.ignore, *(settings.calibrate.unit if settings.calibrate else ())}
+    # Filtering by a column, or relating perturbations by it, does not allow for it.
+    declared = {*settings.ignore, *settings.model_copy(update=_NO_ROLE).label_columns()}
     names = [name for name in obs if isinstance(name, str) and name not in declared]
     return sorted(names, key=lambda name: not is_named(name, "plate"))
 
@@ -187,9 +187,8 @@ def _is_annotation(column: str, table: pd.DataFrame, names: pd.Index, layout: La
     is_control = (table["treatment"] == 0).to_numpy()
     of_controls = names[np.unique(table["label"][is_control])]
     of_treated = names[np.unique(table["label"][~is_control])]
-    if are_positions(column, names) or all(
-        is_untreated(label, of_treated) for label in of_controls
-    ):
+    means_none = all(is_untreated(label, of_treated) for label in of_controls)
+    if means_none or are_positions(column, names):
         return True
     if not follows(table["treatment"].to_numpy(), table["label"].to_numpy()):
         return False
@@ -246,9 +245,8 @@ class _Shares(NamedTuple):
     def _beyond_chance(self, level: float) -> np.ndarray:
         """A stray row with a rare label is far from its controls, but is no evidence."""
         own_chance = (1 - (self.own**2).sum(axis=1)) / self.size
-        return self.distance > np.maximum(self.chance, own_chance) * chdtri(
-            1, level / len(self.size)
-        )
+        times_chance = chdtri(1, level / len(self.size))
+        return self.distance > times_chance * np.maximum(self.chance, own_chance)
 
     def skewed_wells(self) -> np.ndarray:
         """A few wells can only show a skew that is complete, or that many treatments have."""

@@ -47,9 +47,8 @@ def without_unlabelled(obs: pd.DataFrame, layout: Layout, settings: Settings) ->
         labels = labels_of(obs, column, "interaction", layout.source, groups)
         outside = ~is_among(labels, groups, "interaction", column)[layout.rows.index]
         layout = skip(outside, column, "in neither group of the interaction")
-    if settings.trend:
-        lacking = np.isnan(doses_of(obs, layout, settings)) & ~layout.is_control
-        layout = skip(lacking, settings.trend, "no label")
+    if (doses := doses_of(obs, layout, settings)) is not None:
+        layout = skip(np.isnan(doses) & ~layout.is_control, str(settings.trend), "no label")
     for column in settings.covariates:
         lacking = _covariate(obs, column, layout).isna().to_numpy()
         if layout.is_control.any() and lacking[layout.is_control].all():

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from signrate.design.layout import CONTROL, Layout
 from signrate.errors import InputError, listing
@@ -14,9 +13,7 @@ from signrate.settings import Settings
 MOST_REPLICATES = 500
 
 
-def halves(
-    layout: Layout, units: np.ndarray, keys: ArrayLike = 0, levels: ArrayLike = 0
-) -> np.ndarray:
+def halves(layout: Layout, units: np.ndarray, keys: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Split each perturbation's guides or wells into two sets with about as many cells."""
     rows = layout.rows.assign(unit=units, key=keys, level=levels)
     groups = rows.groupby(["perturbation", "unit"])
@@ -30,7 +27,7 @@ def halves(
     return sets[groups.ngroup()]
 
 
-def in_turn(layout: Layout, keys: np.ndarray, count: int, levels: ArrayLike = 0) -> np.ndarray:
+def in_turn(layout: Layout, keys: np.ndarray, count: int, levels: np.ndarray) -> np.ndarray:
     """Give each perturbation's rows to `count` sets in turn: by level, stratum and then key.
 
     A stratum's controls go round the sets that have a perturbation there.

@@ -8,7 +8,8 @@ from signrate.guesses import columns_named, is_named
 from signrate.labels import labels_of
 from signrate.settings import Settings, several
 
-ROWS_OF_A_PLATE = 24  # With so many rows, a plate's median shows its offset.
+# The median of so many rows, or of so many controls, shows a plate's offset.
+ROWS_OF_A_PLATE, CONTROLS_TO_CENTRE = 24, 8
 
 
 def complete_strata(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from signrate.design.design import Design
 from signrate.design.layout import Layout
+from signrate.design.strata import CONTROLS_TO_CENTRE
 from signrate.errors import InputError, listing
 from signrate.io.screen import Screen
 from signrate.scoring.hidden_groups import check_groups_of_wells, refuse_plates_of_scores
@@ -20,15 +21,14 @@ _GENES_TO_IDENTIFY = 20  # Two cells or wells that agree in so many values are o
 _CHANCE_COPIES, _CHANCE_SHARE = 10, 0.1
 _LEAST_VALUES = 30
 _CELLS_OF_A_SAMPLE, _COUNTS_OF_A_SAMPLE = 8, 20_000
-_CONTROLS_TO_CENTRE = 8
 _SHARED_NOISE = 0.25  # One control well, shared by all, gives a correlation of 0.5.
 
 
 def check_cells(design: Design, found: Survey) -> None:
     """Check the layout's cells, by what a scan of the matrix `found`."""
-    refuse_samples_as_cells(design.screen, design.layout)
+    _refuse_samples_as_cells(design.screen, design.usable)
     if not design.follows_paper:
-        refuse_copied_cells(design.layout, found)
+        _refuse_copied_cells(design.layout, found)
 
 
 def check_wells(design: Design, values: np.ndarray) -> list[str]:
@@ -52,15 +52,16 @@ def check_scores(design: Design, rows: pd.DataFrame, values: np.ndarray, z: np.n
     if design.follows_paper:
         return
     refuse_plates_of_scores(design, layout.with_rows(rows), values)
-    is_centred = layout.is_control.sum() >= _CONTROLS_TO_CENTRE * len(layout.strata)
+    is_centred = layout.is_control.sum() >= CONTROLS_TO_CENTRE * len(layout.strata)
     if not (design.settings.own_controls or is_centred):
         _refuse_shared_controls(used, layout.source, design.screen.score_name == "z")
 
 
-def refuse_samples_as_cells(screen: Screen, layout: Layout) -> None:
+def _refuse_samples_as_cells(screen: Screen, layout: Layout) -> None:
     """Refuse a matrix whose rows are evidently wells or bulk samples."""
     sizes = layout.rows[~layout.is_control].groupby(["replicate", "perturbation"]).size()
-    if sizes.median() > _CELLS_OF_A_SAMPLE:
+    sides = 2 if len(layout.replicates) == 1 else 1
+    if sizes.median() > sides * _CELLS_OF_A_SAMPLE:
         return
     rows = layout.rows.index.to_numpy()[:50]
     totals = np.nansum(screen.matrix.dense(rows, np.arange(len(screen.var))), axis=1)
@@ -80,7 +81,7 @@ def _copies_error(source: str, what: str) -> InputError:
     )
 
 
-def refuse_copied_cells(layout: Layout, found: Survey) -> None:
+def _refuse_copied_cells(layout: Layout, found: Survey) -> None:
     """Refuse cells, treated or control, that appear more than once."""
     rows = layout.rows[found.entries[layout.rows.index] >= _GENES_TO_IDENTIFY]
     facts = (found.totals, found.peaks, found.entries, found.signatures)

@@ -1,4 +1,4 @@
-"""What every kind of measurement must provide, and the design that all of them share."""
+"""What every kind of measurement must provide, and how its scores are put together."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -12,17 +12,14 @@ import pandas as pd
 
 from signrate.design.design import Design
 from signrate.design.facts import design_facts
-from signrate.design.layout import Layout, lay_out
-from signrate.design.replicates import choose_sides, without_empty_replicates, without_unused
-from signrate.design.strata import complete_strata
-from signrate.design.units import declared_blocks, match_decoys, unit_labels
+from signrate.design.layout import Layout
+from signrate.design.replicates import choose_sides, without_unused
+from signrate.design.units import declared_blocks
 from signrate.errors import InputError, counted
-from signrate.guesses import columns_named
 from signrate.hits.caller import call_hits
 from signrate.hits.evidence import evidence_of
 from signrate.io.gmt import GeneSets, match_sets
-from signrate.labels import as_labels, joined, unlabelled_notes
-from signrate.settings import several
+from signrate.labels import as_labels, joined
 from signrate.sparse import split
 from signrate.stats.hits import choose_test
 from signrate.store.scores import Assay, Decoys, Scores
@@ -199,22 +196,6 @@ class Scorer(ABC):
         if given := [name for name in names if getattr(self.settings, name)]:
             raise InputError(f"`{given[0]}` does not apply to `kind: {self.settings.kind}`.")
 
-    def arrange(self, *, compared: bool = True) -> Layout:
-        """Lay out the rows, keeping apart the plates and times that would confound a comparison.
-
-        If rows are not `compared` with controls, the perturbation's own columns are left alone.
-        """
-        obs, name = self.screen.obs, self.screen.name
-        if self.settings.replicate is None and "replicate" in obs:
-            self.change_settings(replicate="replicate")
-        layout = lay_out(obs, name, self.settings, self.screen.skipped)
-        roles = dict.fromkeys([*several(self.settings.replicate), *self.settings.strata], "strata")
-        for column, role in (roles | {self.settings.perturbation[0]: "perturbation"}).items():
-            self.warnings += unlabelled_notes(obs, column, role, self.settings.control)
-        layout, added = complete_strata(obs, layout, self.settings, compared)
-        self.change_settings(strata=[*self.settings.strata, *added])
-        return without_empty_replicates(layout)
-
     def use(self, layout: Layout) -> None:
         """Settle which replicates train and validate, and keep the rows that they use."""
         self.training, self.validating = choose_sides(layout, self.settings)
@@ -222,47 +203,6 @@ class Scorer(ABC):
 
     def declared_blocks(self) -> np.ndarray:
         return declared_blocks(self.screen.obs, self.layout, self.validating, self.settings.blocks)
-
-    def choose_decoys(self, columns: list[str], *, by_plate: bool, least_rows: int = 1) -> None:
-        """Make a decoy of each control guide or well that `columns` name; without any, of a row."""
-        layout = self.layout
-        if not layout.is_control.any() or self.follows_paper:
-            self.decoy_of, self.decoy_names = np.full(len(layout.rows), -1), []
-            return
-        labels = np.zeros(len(layout.rows), int)
-        controls = layout.with_rows(layout.rows[layout.is_control])
-        if columns:
-            labels[layout.is_control], names = unit_labels(
-                self.screen.obs, controls, columns, "unit"
-            )
-        else:
-            ids = as_labels(self.screen.obs.index[controls.rows.index].to_series())
-            labels[layout.is_control], names = ids.codes, list(ids.categories)
-        self.decoy_of, self.decoy_names = match_decoys(
-            layout, labels, names, labels, by_plate, least_rows
-        )
-
-    def decoy_columns(self, *roles: str) -> list[str]:
-        """Name the column of control guides or wells: the declared one, or else a likely one."""
-        settings, obs = self.settings, self.screen.obs
-        calibrated = settings.calibrate.unit if settings.calibrate else []
-        units = [name for name in settings.unit if name != "cell"]
-        if declared := calibrated or units or ([settings.guide] if settings.guide else []):
-            return declared
-        controls = obs.iloc[self.layout.rows.index[self.layout.is_control]]
-        for name in (name for role in roles for name in columns_named(obs, role)):
-            numeric = pd.api.types.is_numeric_dtype(obs[name])
-            if not numeric and controls[name].nunique() > 1 and controls[name].notna().all():
-                return [name]
-        return []
-
-    def advice_on_undeclared(self, *settings: str) -> str | None:
-        """Point to a column that seems to hold what one of these settings would name."""
-        for setting in (name for name in settings if not getattr(self.settings, name)):
-            for column in columns_named(self.screen.obs, setting):
-                if self.screen.obs[column].nunique() > 1:
-                    return f"If the column {column!r} holds {setting}s, name it in `{setting}`."
-        return None
 
     def test_without_model(self) -> dict[str, Any]:
         """Return the `Assay` fields for evidence that only the screen's own noise can judge."""
@@ -285,8 +225,7 @@ class Scorer(ABC):
             f"{counted(self.shape[1], 'perturbation')} and {counted(self.shape[2], assay.readout)} "
             f"in {counted(used, assay.replicate)}."
         )
-        support = assay.obstacle or "This design can give a q-value for each pair."
-        return [size, support, *filter(None, [assay.caveat, assay.advice])]
+        return [size, assay.obstacle or "This design can give a q-value for each pair."]
 
     def describe(self, z: np.ndarray, confirmations: pd.DataFrame, **layers: Any) -> Scores:
         """Put scored matrices together with all else that later steps need."""

@@ -147,7 +147,7 @@ class Cells(Model):
     """For single cells."""
 
     tie_correct: bool = False
-    """Whether ties shrink the rank test's variance."""
+    """With `validation: paper`, whether ties shrink the rank test's variance."""
     moi: Literal["low", "high"] = "low"
     """Whether a cell holds one guide, or many."""
     pairs: str | None = None

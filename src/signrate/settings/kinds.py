@@ -110,6 +110,8 @@ def _conflicts(settings: Settings) -> Iterator[tuple[str, str]]:
             yield name, f"`{name}` does not apply to `kind: {kind}`, only to {listing(kinds)}."
     if "cell" in settings.unit and kind != "counts":
         yield "unit", f"`unit: cell` does not apply to `kind: {kind}`, only to 'counts'."
+    if settings.covariates and kind == "counts" and settings.unit in ([], ["cell"]):
+        yield "covariates", "For single cells, `covariates` needs a `unit` that names the wells."
     if settings.pairs and settings.moi != "high":
         yield "pairs", "`pairs` applies only with `moi: high`."
     groups_compared = [set(map(str, labels)) for labels in settings.interaction.values()]
