@@ -112,7 +112,7 @@ def test_random_cells_survive_any_separator(tmp_path):
 
 def test_workbooks(tmp_path):
     book = openpyxl.Workbook()
-    book.active.append(["Read me"])
+    book.active.append(["Read me", "first"])
     book.create_sheet("Empty")
     sheet = book.create_sheet("Hits")
     for row in ([], [None, "Title"], [None, "dose", "z"], [None, 10, 0.1], [], [None, "007", "NA"]):

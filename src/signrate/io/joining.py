@@ -79,7 +79,9 @@ class _Groups:
         combined = self._combined([one.labels.codes for one in columns])
         rows = np.flatnonzero(combined >= 0)
         keys, numbers = np.unique(combined[rows], return_inverse=True)
-        self._keys, self.has_repeats = pd.Index(keys), len(keys) < len(rows)
+        self.has_repeats = len(keys) < len(rows)
+        is_every_code = len(keys) and keys[-1] == len(keys) - 1
+        self._keys = pd.RangeIndex(len(keys)) if is_every_code else pd.Index(keys)
         # Row i marks the members of the i-th group.
         shape = (len(keys), len(combined))
         self.members = sparse.csr_array((np.ones(len(rows), bool), (numbers, rows)), shape)
@@ -216,7 +218,8 @@ class LabelTable:
             unique_ids(source, obs.index, "the ids to label")
         groups = self._grouped(keys)
         numbers = groups.numbers(codes)
-        found = np.unique(numbers[numbers >= 0])
+        found = np.sort(numbers[numbers >= 0])  # np.unique hashes, which is slow for millions.
+        found = found[np.diff(found, prepend=-1) > 0]
         n_own = len(obs) if by_id else _distinct_rows(keys)
         if len(found) < max(1, LEAST_OVERLAP * min(n_own, len(groups.firsts))):
             own, theirs = keys[0]

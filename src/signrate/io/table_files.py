@@ -18,12 +18,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from signrate.errors import InputError, listing, nearest
-from signrate.labels import likeness
+from signrate.labels import as_labels, likeness
 
 TEXT = pd.StringDtype("pyarrow")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 _MANY_COLUMNS, _FEW_ROWS = 1000, 500
+_ARROW_TEXT = (pa.string(), pa.large_string())
 _HEAD_ROWS = 200
 _HEAD_CHARACTERS = 1 << 16
 _FEWEST_HEAD_LINES = 20
@@ -70,8 +71,14 @@ def read_parquet(path: Path) -> pd.DataFrame:
     """Read Parquet; an index that pandas stored becomes the first column."""
     from pyarrow import parquet
 
-    types = {pa.string(): TEXT, pa.large_string(): TEXT}
-    return from_frame(parquet.read_table(path).to_pandas(types_mapper=types.get))
+    # As categories, labels that fill millions of rows take a fraction of the memory.
+    texts = [one.name for one in parquet.read_schema(path) if one.type in _ARROW_TEXT]
+    stored = parquet.read_table(path, read_dictionary=texts)
+    table = stored.to_pandas(split_blocks=True, self_destruct=True)
+    for name in table.columns.intersection(texts):
+        ordered = as_labels(pd.Series(table[name].cat.categories))
+        table[name] = ordered.take(table[name].cat.codes.to_numpy(), allow_fill=True)
+    return from_frame(table)
 
 
 def from_frame(table: pd.DataFrame) -> pd.DataFrame:
@@ -117,6 +124,8 @@ def read_workbook(
         for name, rows in sheets.items()
     }
     best = [name for name in shown if shown[name] == max(shown.values())]
+    # A sheet of one column beside a table holds remarks.
+    best = [name for name in best if _usual_width(sheets[name][:_HEAD_ROWS]) > 1] or best
     if len(best) > 1:
         raise InputError(f"{path}: set 'sheet' to one of {listing(best)}.")
     if not best:

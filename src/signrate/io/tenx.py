@@ -115,7 +115,7 @@ def _read_hdf5(path: Path, genome: str | None) -> Screen:
 
 
 def _read_folder(path: Path, genome: str | None) -> Screen:
-    """Scanpy's reader fixes which files are gzipped, a rule that files from GEO often break."""
+    """Scanpy's reader fixes the files' names and compression, which GEO's often do not follow."""
     from scipy.io import mmread
 
     matrix, features_path, barcodes_path = tenx_files(path, genome)
@@ -125,7 +125,7 @@ def _read_folder(path: Path, genome: str | None) -> Screen:
             for file in (features_path, barcodes_path)
         )
         with igzip.open(matrix) if matrix.suffix == ".gz" else matrix.open("rb") as stream:
-            counts = sparse.csr_matrix(mmread(stream, spmatrix=False).T)
+            counts = sparse.coo_matrix(mmread(stream, spmatrix=False).T)
     except (OSError, EOFError, ValueError, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError(f"{path}: this cannot be read as 10x output: {error}") from None
     if counts.shape != (len(barcodes), len(features)):
@@ -142,7 +142,7 @@ def _read_folder(path: Path, genome: str | None) -> Screen:
     if 2 in features:
         var["feature_types"] = features[2].tolist()
     obs = pd.DataFrame(index=barcodes[0].tolist())
-    return Screen(str(path), obs, var, MemoryMatrix(counts, str(matrix)))
+    return Screen(str(path), obs, var, MemoryMatrix(counts.tocsr(), str(matrix)))
 
 
 def _read(file: InputFile, settings: Settings, threads: int | None) -> Screen:
