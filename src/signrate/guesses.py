@@ -90,6 +90,7 @@ _BOOKKEEPING = re.compile(
 _ANNOTATION = re.compile(
     r"(gene|transcript|effective|exon)?[ .]?(length|start|end|id)|chr(om(osome)?)?( name)?|strand"
     r"|(start|end) position|pos(ition)?|width|gc( content)?|entrez.*|ncbi.*|tax(on)?[ .]?id"
+    r"|n\.(proteotypic\.)?sequences|((razor \+ )?unique )?peptides|q-value|precursor\.charge"
 )
 _UNASSIGNED = re.compile(
     r"doublets?|multiplets?|multiple|ambiguous|un(assigned|determined|known|labell?ed)|negative"

@@ -117,3 +117,32 @@ def test_the_targets_of_a_real_screen_follow_from_its_guides(mirror):
     pairs = pd.crosstab(opened(data, guide="guide").obs["target"], published) > 0
     assert (pairs.sum(axis=0) == 1).all()
     assert (pairs.sum(axis=1) == 1).all()
+
+
+@pytest.mark.parametrize("call", ["A_1;B_1", "A_1, B_1", "Doublet", "unassigned", "Negative"])
+def test_a_call_that_is_no_single_guide_makes_no_target(call):
+    screen = opened(with_guides("A_1", "B_1", call), guide="guide")
+    assert screen.obs["target"].tolist() == ["A", "B", np.nan]
+    assert [count for _, _, count in screen.skipped] == [1]
+
+
+def test_cells_without_a_guide_can_be_the_controls():
+    data = with_guides("A_1", "B_1", "Negative")
+    assert opened(data, guide="guide", control="Negative").obs["target"].iloc[2] == "Negative"
+    data.obs["target"] = ["A", "B", "ctl"]
+    assert opened(data, guide="guide", control="ctl").obs["target"].iloc[2] == "ctl"
+
+
+def test_guides_that_cell_ranger_ignores_are_not_pooled_as_a_target(tmp_path):
+    write_outs(tmp_path, hdf5=False)
+    (tmp_path / "feature_reference.csv").write_text(REFERENCE.replace("STAT1", "Ignore"))
+    screen = opened(tmp_path)
+    assert screen.obs["target"].dropna().tolist() == ["Non-Targeting"]
+    assert ("cells", "the guide has no target", 2) in screen.skipped
+
+
+def test_cell_ranger_multi_points_to_its_samples(tmp_path):
+    write_outs(tmp_path / "outs/per_sample_outs/s1/count")
+    with pytest.raises(InputError, match=r"cellranger multi.*per_sample_outs/s1"):
+        opened(tmp_path / "outs")
+    assert opened(tmp_path / "outs/per_sample_outs/s1").obs["target"].tolist() == TARGETS

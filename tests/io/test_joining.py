@@ -96,7 +96,7 @@ def test_one_lane_s_table_leaves_the_other_lanes_unlabelled(join):
 def test_numbered_cells_are_not_joined_by_row_numbers(join, n_labelled):
     table = pd.DataFrame({"cell": range(40), "drug": [f"d{n % 3}" for n in range(40)]})
     saved = table.tail(n_labelled).sort_values("drug").reset_index(drop=True)
-    with pytest.raises(InputError, match="columns '', 'cell' all fit.*id: cell"):
+    with pytest.raises(InputError, match=r"columns '', 'cell' all fit.*id: cell"):
         join(saved, range(40))
     found = drugs(join(saved, range(40), "cell"))
     assert found[-n_labelled:] == table["drug"].tolist()[-n_labelled:]

@@ -302,3 +302,16 @@ def test_converting_holds_one_file_at_a_time():
 def test_what_the_workflow_imports_at_start_up_is_light():
     script = "import sys, signrate.cli.checking; print({'numpy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_two_modalities_of_one_file_can_be_replicates():
+    mudata = pytest.importorskip("mudata")
+    mudata.MuData({"d1": cells(), "d2": cells(seed=1)}, axis=1).write("a.h5mu")
+    screen = opened({name: {"path": "a.h5mu", "modality": name} for name in ("d1", "d2")})
+    assert screen.obs["replicate"].value_counts().to_dict() == {"d1": 60, "d2": 60}
+
+
+def test_measurements_choose_among_the_features_of_a_matrix():
+    screen = opened(cells(), kind="profiles", measurements=["id[12]", "id7"])
+    np.testing.assert_array_equal(values_of(screen), cells().X[:, [1, 2, 7]].toarray())

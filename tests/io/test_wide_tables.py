@@ -217,3 +217,78 @@ def test_a_few_samples_in_rows_with_thousands_of_genes(read):
     assert screen.obs["plate"].tolist() == ["007"] * 4
     with pytest.raises(InputError, match=r"column 'g7' .* row 4 has 'n\.d\.'"):
         read(counts.assign(g7=[1, 2, "n.d.", 4]).to_csv(), "bulk", SHEET, perturbation="drug")
+
+
+def wells(**columns):
+    """Simulated wells with two series of features."""
+    values = np.random.default_rng(0).normal(size=(12, 6)).round(4)
+    names = [f"{part}_{n}" for part in ("cells", "nuclei") for n in range(3)]
+    return pd.DataFrame(values, columns=names).assign(drug=["c", "x"] * 6, **columns)
+
+
+@pytest.mark.parametrize("name", ["Final conc. (nM)", "amount", "q7"])
+def test_a_dose_under_any_name_is_asked_about(read, name):
+    text = wells(**{name: [0, 1, 0, 10] * 3}).to_csv(index=False)
+    with pytest.raises(InputError, match=r"only a few values recur.*`ignore: "):
+        read(text, "profiles", perturbation="drug")
+    answers = [{}, {"perturbation": ["drug", name]}]
+    answers += [{"perturbation": "drug", key: name} for key in ("ignore", "covariates", "trend")]
+    for settings in answers:
+        screen = read(text, "profiles", **settings)
+        assert (name in screen.obs, len(screen.var)) == (True, 6)
+    assert name in read(text, "profiles", perturbation="drug", measurements="*").var.index
+
+
+def test_measurements_are_chosen_by_name_or_pattern(read):
+    table = wells(age=np.arange(12.5, 24), Cells_ImageNumber=range(12), time=range(12))
+    screen = read(table, "profiles", measurements=["Cells_*", "nuclei_1", "time"])
+    assert screen.var.index.tolist() == ["cells_0", "cells_1", "cells_2", "nuclei_1", "time"]
+    np.testing.assert_allclose(values_of(screen), table[screen.var.index])
+    assert "not among them: 'nuclei_0', 'nuclei_2', 'age', 'Cells_ImageNumber'" in screen.notes[0]
+    assert {"drug", "age"} <= set(screen.obs)
+    with pytest.raises(InputError, match=r"'nucleus_1', which fits no column.*'nuclei_1'"):
+        read(table, "profiles", measurements="nucleus_1")
+
+
+def test_chosen_columns_of_samples_find_their_ids_in_the_sheet(read):
+    table = COUNTS.add_prefix("reads of ").join((COUNTS / 7).add_prefix("TPM of "))
+    check_counts(read(table.to_csv(), "bulk", SHEET, perturbation="drug", measurements="reads *"))
+
+
+def test_a_measurement_that_is_mostly_text_is_not_dropped_in_silence(read):
+    text = wells(signal=["n.d."] * 8 + [1.5, 2.5, 3.5, 4.5]).to_csv(index=False)
+    with pytest.raises(InputError, match=r"'signal' has both numbers and text.*ignore: \[signal"):
+        read(text, "profiles", perturbation="drug")
+    assert len(read(text, "profiles", perturbation="drug", ignore="signal").var) == 6
+
+
+def test_points_that_mark_thousands_are_told_from_logarithms(read):
+    dotted = COUNTS.map(lambda count: f"{count:,}".replace(",", "."))
+    with pytest.raises(InputError, match="may mark thousands"):
+        read(dotted.to_csv(sep=";"), "profiles", SHEET)
+    logs = np.log2(COUNTS + 2).round(3)
+    screen = read(logs.to_csv(float_format="%.3f"), "profiles", SHEET)
+    np.testing.assert_allclose(values_of(screen), logs.T)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_bare_matrix_of_many_features_holds_log_intensities(read, transposed):
+    logs = pd.DataFrame(np.random.default_rng(0).normal(20, 2, (60, 4)), columns=SAMPLES)
+    logs = logs.rename(index="P{}".format)
+    for table in (logs, 2**logs):
+        screen = read(table.T if transposed else table, "profiles", SHEET)
+        np.testing.assert_allclose(values_of(screen), logs.T)
+        assert screen.log_intensities
+    assert not read(logs.T.assign(drug="x"), "profiles").log_intensities
+
+
+def test_a_sheet_that_lists_one_sample_in_place_of_another_is_refused(read):
+    with pytest.raises(InputError, match="'1-ctl' is listed twice"):
+        read(COUNTS, "bulk", SHEET.replace("drug_1", "1-ctl"))
+
+
+def test_ids_are_found_in_stars_paths_and_in_rows_that_r_renamed(read):
+    paths = [f"star/{name}Aligned.sortedByCoord.out.bam" for name in SAMPLES]
+    check_counts(read(COUNTS.set_axis(paths, axis=1), "bulk", SHEET, perturbation="drug"))
+    renamed = COUNTS.T.set_axis(["X1.ctl", "X1.ctl_b", "drug.1", "drug.10"])
+    check_counts(read(renamed, "bulk", SHEET, perturbation="drug"))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from signrate.errors import InputError, listing
-from signrate.guesses import is_unassigned
+from signrate.guesses import BETWEEN_GUIDES, is_unassigned
 from signrate.io.features import TARGETS, is_gene
 from signrate.io.files import InputFile
 from signrate.io.screen import Screen
@@ -20,7 +20,7 @@ from signrate.labels import PLACEHOLDERS, as_labels, text_of
 from signrate.settings import Settings
 
 CALLS = "feature_call"
-_BETWEEN_GUIDES = re.compile(r"\s*[|;,]\s*")
+_BETWEEN_GUIDES = re.compile(BETWEEN_GUIDES)
 _PREFIX = re.compile(r"^sg(RNA)?[-_.]?(?=[A-Za-z])")
 _NUMBERING = re.compile(r"(?<=.)([-_.: ]+(sgRNA|gRNA|guide|sg|g)?[-_]?|sg|g)\d+$")
 

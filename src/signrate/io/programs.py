@@ -21,13 +21,10 @@ class Program:
 
     Attributes
     ----------
-    marks
-        Columns that together show that the program wrote the table.
     ids, symbols
         The columns that may identify and name a row. The first that is there is taken.
     values
-        Patterns for the columns of values, best first. A group holds the sample's name. If none
-        fits, the columns are chosen as in any other table.
+        Patterns for the columns of values, best first. A group holds the sample's name.
     flags
         Columns in which a '+' marks a row that is no finding.
     missing
@@ -36,23 +33,21 @@ class Program:
 
     name: str
     kind: str
-    marks: tuple[str, ...]
     ids: tuple[str, ...]
     values: tuple[str, ...]
     symbols: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
     missing: str | None = None
 
-    def value_columns(self, table: pd.DataFrame) -> np.ndarray:
-        """Mark the columns of the best kind of value that the table has."""
-        if self is _STAR:
-            return np.asarray(table.columns == _strand(table))
-        fitting = np.zeros(table.shape[1], bool)
-        for pattern in self.values:
-            fitting = np.array([bool(re.fullmatch(pattern, name, re.I)) for name in table], bool)
-            if fitting.any():
-                break
-        return fitting
+    def pattern(self, names: pd.Index) -> str | None:
+        """Return the first pattern of values that some of the names fit."""
+        return next((one for one in self.values if _fitting(names, one).any()), None)
+
+    def value_columns(self, table: pd.DataFrame) -> list[str]:
+        """List the columns of the best kind of value that the table has."""
+        if self.values == _STRANDS:
+            return [_strand(table)]
+        return list(table.columns[_fitting(table.columns, self.pattern(table.columns) or "")])
 
     def sample_of(self, header: str) -> str:
         """Return a column's name without the words that the program puts around the sample's."""
@@ -60,34 +55,22 @@ class Program:
         return next((one[1] for one in found if one and one.groups()), header)
 
 
-_STAR = Program("STAR", "bulk", _STRANDS, ("gene_id",), ())
 _PROGRAMS = (
-    _STAR,
-    Program("featureCounts", "bulk", ("Geneid", "Strand", "Length"), ("Geneid",), ()),
-    Program("salmon", "bulk", ("EffectiveLength", "NumReads"), ("Name",), ("NumReads",)),
-    Program("kallisto", "bulk", ("eff_length", "est_counts"), ("target_id",), ("est_counts",)),
-    Program(
-        "RSEM",
-        "bulk",
-        marks=("effective_length", "expected_count"),
-        ids=("transcript_id", "gene_id"),
-        values=("expected.count",),
-    ),
+    Program("STAR", "bulk", ("gene_id",), _STRANDS),
+    Program("salmon", "bulk", ("Name",), ("NumReads",)),
+    Program("kallisto", "bulk", ("target_id",), ("est_counts",)),
+    Program("RSEM", "bulk", ("transcript_id", "gene_id"), ("expected_count",)),
     Program(
         "DIA-NN",
         "profiles",
-        marks=("Protein.Group", "Genes"),
-        ids=("Precursor.Id", "Protein.Group"),
-        values=(
-            r"(?!(?:protein|first\.protein|precursor|n)\.|genes$|proteotypic$|\w+\.sequence$)(.+)",
-        ),
+        ids=("Precursor.Id", "Protein.Group", "Genes"),
+        values=(r".+\.(?:raw|d|mzML|wiff|dia)",),
         symbols=("Genes",),
     ),
     Program(
         "MaxQuant",
         "profiles",
-        marks=("Protein IDs",),
-        ids=("Protein IDs",),
+        ids=("Protein IDs", "Majority protein IDs"),
         values=("LFQ.intensity.(.+)", "Reporter.intensity.corrected.(.+)", "Intensity.(.+)"),
         symbols=("Gene names",),
         flags=("Reverse", "Potential contaminant", "Contaminant", "Only identified by site"),
@@ -95,7 +78,6 @@ _PROGRAMS = (
     Program(
         "FragPipe",
         "profiles",
-        marks=("Protein ID", "Protein Probability"),
         ids=("Protein ID",),
         values=(
             "(.+)(?<!Unique)(?<!Total).MaxLFQ.Intensity",
@@ -106,8 +88,7 @@ _PROGRAMS = (
     Program(
         "Spectronaut",
         "profiles",
-        marks=("PG.ProteinGroups",),
-        ids=("PG.ProteinGroups",),
+        ids=("PG.ProteinGroups", "PG.ProteinAccessions"),
         values=(r"(?:\[\d+\] )?(.+)\.PG\.Quantity",),
         symbols=("PG.Genes",),
         missing="Filtered",
@@ -121,22 +102,26 @@ _LONG_REPORTS = {
 
 
 def program_of(table: pd.DataFrame) -> Program | None:
-    """Say which program wrote a table, if it is a known one."""
+    """Say which program wrote a table, by its ids and values, if it is a known one."""
+    leading = table.iloc[:0, :100]  # Ids come early, and a table may have 20,000 columns.
     for marks, advice in _LONG_REPORTS.items():
-        if len(present(table, marks)) == len(marks):
+        if len(present(leading, marks)) == len(marks):
             raise InputError(
                 f"{table.attrs['file']} is {advice}, with a row for each protein and a column for "
                 "each run."
             )
-    return next(
-        (one for one in _PROGRAMS if len(present(table, one.marks)) == len(one.marks)), None
-    )
+    known = (one for one in _PROGRAMS if present(leading, one.ids))
+    return next((one for one in known if one.pattern(table.columns)), None)
 
 
 def present(table: pd.DataFrame, names: tuple[str, ...]) -> list[str]:
     """Return the table's spelling of those names that it has. R writes points for spaces."""
-    known = {_spelt(name): name for name in table.columns[:1000]}
+    known = {_spelt(name): name for name in table.columns}
     return [known[_spelt(name)] for name in names if _spelt(name) in known]
+
+
+def _fitting(names: pd.Index, pattern: str) -> np.ndarray:
+    return np.array([bool(re.fullmatch(pattern, name, re.IGNORECASE)) for name in names], bool)
 
 
 def _spelt(name: str) -> str:

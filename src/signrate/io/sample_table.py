@@ -44,6 +44,8 @@ _NOT_A_GENE = (
     f"(?i:{TOTAL.pattern})|__.*|N_(unmapped|multimapping|noFeature|ambiguous)"
     r"|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique"
 )
+# CellProfiler names a measurement for its object, its category and itself.
+_CELLPROFILER = "[A-Z][A-Za-z]+_[A-Z][A-Za-z]+_[A-Z].*"
 _SAMPLED_IDS = 1000
 _MOST_LEVELS = 24
 # With fewer features, a sample's loading cannot be told from its response.
@@ -155,13 +157,11 @@ def _samples_in_columns(
     ids = column(table, known_ids[0]) if known_ids else _gene_column(table, file)
     patterns = settings.measurements
     if program and not patterns:
-        patterns = list(table.columns[program.value_columns(table) & is_number])
+        patterns = program.value_columns(table)
     is_sample = count_columns(table, is_number, [ids.name, *settings.ignore], patterns)
     headers = table.columns[is_sample]
     is_other = ~is_sample & (table.columns != ids.name)
-    notes = _sample_notes(
-        headers, table.columns[is_other & is_number], program if patterns else None
-    )
+    notes = _sample_notes(headers, table.columns[is_other & is_number], program)
     if program:
         table, more = _without_flagged(table, program)
         notes += more
@@ -210,7 +210,7 @@ def _sample_names(
     if program:
         readings.append([text_of(one) for one in headers])
     if len(headers) == 1 and file.path:
-        readings.insert(0 if program and program.kind == "bulk" else 1, [str(file.path)])
+        readings.insert(0 if program else 1, [str(file.path)])
     readings = [names for names in readings if len(set(names)) == len(names)] or [list(headers)]
     # A column with few labels, such as the treatment, may also be part of a file's name.
     most = max((len(ids.exact) for ids in sheet), default=0)
@@ -304,10 +304,10 @@ def _samples_in_rows(
 
 
 def _in_families(names: pd.Index, is_number: np.ndarray) -> np.ndarray:
-    """Say which columns share their first word with several columns of numbers, as 'Cells_'."""
+    """Say which columns are one of a series, such as 'feature_7' or 'Cells_AreaShape_Area'."""
     words = [re.split(r"[\W_]", name, maxsplit=1)[0] for name in names]
     sizes = Counter(word for word, counts in zip(words, is_number, strict=True) if counts)
-    return np.array([sizes[word] >= 3 for word in words])
+    return np.array([sizes[word] >= 3 for word in words]) | matching(names, _CELLPROFILER)
 
 
 def _design_like(
