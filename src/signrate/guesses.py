@@ -92,6 +92,8 @@ _ANNOTATION = re.compile(
     r"|(start|end) position|pos(ition)?|width|gc( content)?|entrez.*|ncbi.*|tax(on)?[ .]?id"
     r"|n\.(proteotypic\.)?sequences|((razor \+ )?unique )?peptides|q-value|precursor\.charge"
 )
+_GUIDE_PREFIX = re.compile(r"^sg(RNA)?[-_.]?(?=[A-Za-z])")
+_GUIDE_NUMBER = re.compile(r"(?<=.)([-_.: ]+(sgRNA|gRNA|guide|sg|g)?[-_]?|sg|g)\d+$")
 _UNASSIGNED = re.compile(
     r"doublets?|multiplets?|multiple|ambiguous|un(assigned|determined|known|labell?ed)|negative"
     r"|none|ignore|not? ?(assigned|call|guide|s?grna)( detected)?"
@@ -286,3 +288,16 @@ def is_untreated(label: str, others: Iterable[str]) -> bool:
         return others != {str(number + 1) for number in range(len(others))}
     is_control = _CONTROL_WORD.search(text) or any(re.fullmatch(kind, text) for kind in _CONTROLS)
     return bool(is_control) or text in ("", "-", "na", "nan", "none", "no", "false", "true", "-666")
+
+
+def target_in_name(guide: str, genes: set[str]) -> str:
+    """Take the marks of a guide off its name, unless they are part of a gene's.
+
+    >>> [target_in_name(name, set()) for name in ("STAT1_2", "STAT1-sg2", "sgSTAT1_2", "STAT1g2")]
+    ['STAT1', 'STAT1', 'STAT1', 'STAT1']
+    >>> target_in_name("sgNKX2-1", {"NKX2-1"})
+    'NKX2-1'
+    """
+    unnumbered, unprefixed = _GUIDE_NUMBER.sub("", guide), _GUIDE_PREFIX.sub("", guide)
+    readings = [guide, unnumbered, unprefixed, _GUIDE_NUMBER.sub("", unprefixed)]
+    return next((name for name in readings if name in genes), readings[-1])

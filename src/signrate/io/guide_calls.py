@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from signrate.errors import InputError, listing
-from signrate.guesses import BETWEEN_GUIDES, is_unassigned
+from signrate.guesses import BETWEEN_GUIDES, is_unassigned, target_in_name
 from signrate.io.features import TARGETS, is_gene
 from signrate.io.files import InputFile
 from signrate.io.screen import Screen
@@ -21,8 +21,6 @@ from signrate.settings import Settings
 
 CALLS = "feature_call"
 _BETWEEN_GUIDES = re.compile(BETWEEN_GUIDES)
-_PREFIX = re.compile(r"^sg(RNA)?[-_.]?(?=[A-Za-z])")
-_NUMBERING = re.compile(r"(?<=.)([-_.: ]+(sgRNA|gRNA|guide|sg|g)?[-_]?|sg|g)\d+$")
 
 
 def with_guides(screen: Screen, file: InputFile, settings: Settings) -> Screen:
@@ -118,7 +116,7 @@ def _targets(
         )
     var = screen.var[is_gene(screen.var)]
     genes = {*var.index, *var.get("symbol", ())}
-    targets = {name: listed.get(name) or _target_in_name(name, genes) for name in guides}
+    targets = {name: listed.get(name) or target_in_name(name, genes) for name in guides}
     unexplained = [name for name in guides if targets[name] == name and name not in genes]
     if not listed and (len(unexplained) > len(guides) / 2 or len(set(targets.values())) < 2):
         raise InputError(
@@ -156,16 +154,3 @@ def _listed_targets(screen: Screen, file: InputFile) -> dict[str, str]:
         for name, target in zip(names, as_labels(targets, sort=False), strict=True)
         if isinstance(target, str)
     }
-
-
-def _target_in_name(guide: str, genes: set[str]) -> str:
-    """Take the marks of a guide off its name, unless they are part of a gene's.
-
-    >>> [_target_in_name(name, set()) for name in ("STAT1_2", "STAT1-sg2", "sgSTAT1_2", "STAT1g2")]
-    ['STAT1', 'STAT1', 'STAT1', 'STAT1']
-    >>> _target_in_name("sgNKX2-1", {"NKX2-1"})
-    'NKX2-1'
-    """
-    unnumbered, unprefixed = _NUMBERING.sub("", guide), _PREFIX.sub("", guide)
-    readings = [guide, unnumbered, unprefixed, _NUMBERING.sub("", unprefixed)]
-    return next((name for name in readings if name in genes), readings[-1])

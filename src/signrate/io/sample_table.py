@@ -227,7 +227,7 @@ def _sample_names(
         options or [[""] * len(headers)],
         key=lambda names: (sum(map(bool, names)), sum(map(len, names))),
     )
-    stems = _stems(readings[0])
+    stems = _stems([str(file.path)] if len(headers) == 1 and file.path else readings[0])
     return pd.Index([one or stem for one, stem in zip(found, stems, strict=True)], dtype=object)
 
 
