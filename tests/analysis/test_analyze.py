@@ -118,10 +118,8 @@ def test_noise_says_so_and_claims_nothing():
     assert result.plot().axes
 
 
-def test_without_a_unit_each_plate_is_one_block_and_retired_keys_do_no_harm(screen):
-    result = sr.analyze(
-        screen, perturbation="perturbation", control="control", strata="plate", draws=2
-    )
+def test_without_a_unit_each_plate_is_one_block(screen):
+    result = sr.analyze(screen, perturbation="perturbation", control="control", strata="plate")
     assert result.scores.n_blocks == 2 and "`unit`" in repr(result)
 
 
@@ -137,7 +135,7 @@ def timed_screen():
 def test_controls_are_those_of_the_same_time_point():
     result = sr.analyze(timed_screen(), perturbation=["drug", "dose", "time"], control="DMSO")
     assert len(result.scores.names) == 4 and result.hits.empty
-    assert "same 'time'" in result.scores.notes[0]
+    assert result.scores.assay.facts["completed"]["strata"] == ["time"]
 
 
 def test_filters_match_numbers_typed_as_text_and_spare_controls_of_their_own_dose():
@@ -179,7 +177,7 @@ def test_a_panel_restricts_the_genes(screen, tmp_path):
         ({"genes": {"panel": ["STAT1"]}}, "No gene of the panel"),
         ({"normalise": None}, "Did you mean 'normalize'"),
         ({"q": 20}, "Under `q`"),
-        ({"kind": "scores"}, "`unit` applies to counts"),
+        ({"kind": "scores", "normalize": None}, "`normalize` does not apply"),
     ],
 )
 def test_bad_settings_name_their_cause(screen, changes, message):
