@@ -1,7 +1,7 @@
-import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from real_cells import control_cells
 from scipy import sparse
 from screens import SETTINGS, SMALL, cells
 
@@ -202,11 +202,8 @@ def test_counts_in_any_type_give_the_same_scores(genes):
 
 
 def test_each_replicates_z_is_standard_normal_in_real_control_cells(mirror):
-    screen = ad.read_h5ad(mirror / "papalexi2021" / "papalexi2021.h5ad")
-    screen = screen[screen.obs["perturbation"] == "non-targeting"].copy()
-    labels = np.random.default_rng(0).integers(-10, 10, screen.n_obs)
-    screen.obs = screen.obs[["replicate"]].assign(target=np.where(labels < 0, "NT", labels))
-    scores = sr.analyze(screen, **LABELS, unit="cell").scores
-    z = scores.z[..., (screen.X > 0).mean(axis=0).A1 > 0.1]
+    values, labels = control_cells(mirror, 2300), np.random.default_rng(1).integers(-10, 10, 2300)
+    screen = cells(values, target=np.where(labels < 0, "NT", labels), replicate=[1, 2] * 1150)
+    z = sr.analyze(screen, **LABELS, unit="cell").scores.z[..., (values > 0).mean(axis=0) > 0.1]
     assert abs(z.mean()) < 0.05 and z.std() == pytest.approx(1, abs=0.05)
     assert np.mean(np.abs(z) > 2.576) == pytest.approx(0.01, abs=0.005)

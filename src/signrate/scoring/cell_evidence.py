@@ -37,25 +37,22 @@ Test = Callable[[slice], Tested]
 
 
 class Noise(NamedTuple):
-    """How one replicate's control cells differ: in each gene, and in their log depth.
-
-    For counts, `genes` is the dispersion beyond Poisson noise. Otherwise it is the variance.
-    """
+    """How one replicate's control cells differ: their `dispersions`, and in their log depth."""
 
     genes: np.ndarray
     depth: float
 
-    @classmethod
-    def of(cls, values: Runs, controls: pd.DataFrame, *, counts: bool) -> "Noise":
-        _, excess, scale = scatter(values, controls, np.zeros(len(controls), int), counts=counts)
-        genes = np.maximum(excess[0], 0) / np.maximum(scale[0], 1e-9)
-        return cls(genes.astype(np.float32), np.log(controls["depth"]).std())
+
+def dispersions(values: Runs, cells: pd.DataFrame, *, counts: bool) -> np.ndarray:
+    """Return how these cells differ in each gene: for counts, beyond Poisson noise."""
+    excess, scale = scatter(values, cells, np.zeros(len(cells), int), counts=counts)[1:]
+    return (np.maximum(excess[0], 0) / np.maximum(scale[0], 1e-9)).astype(np.float32)
 
 
 def scatter(
     values: Runs, cells: pd.DataFrame, groups: np.ndarray, *, counts: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each group's totals, and two sums whose ratio is its noise, as `Noise` defines it."""
+    """Return each group's totals, and two sums whose ratio is its dispersion or its variance."""
     position, size = cells["position"].to_numpy(), cells["size"].to_numpy()
     total, weighted, squares = (
         values.sums(position, groups, groups.max() + 1, weights, power)

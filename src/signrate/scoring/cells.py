@@ -10,7 +10,14 @@ import pandas as pd
 from signrate.design.layout import CONTROL
 from signrate.errors import InputError
 from signrate.labels import as_labels, joined
-from signrate.scoring.cell_evidence import Noise, Test, TileScores, count_guides, matched_test
+from signrate.scoring.cell_evidence import (
+    Noise,
+    Test,
+    TileScores,
+    count_guides,
+    dispersions,
+    matched_test,
+)
 from signrate.scoring.composition import LEAST_GENES, total_corrections
 from signrate.scoring.count_scorer import CountScorer
 from signrate.scoring.counts import LoadedTile
@@ -185,7 +192,8 @@ class CellScorer(CountScorer):
             known.level[genes] = totals / cells["size"].sum()
             found = TileScores.empty((replicates, count, values.n_genes))
             for replicate, own in cells.groupby("replicate"):
-                noise = Noise.of(values, own, counts=self.counts.found.counts)
+                in_genes = dispersions(values, own, counts=self.counts.found.counts)
+                noise = Noise(in_genes, np.log(own["depth"]).std())
                 known.noise[replicate, genes], known.depth_spread[replicate] = noise
                 if len(decoys := own[own["row"] >= 0]):
                     test = self.test(values, decoys, own, count, noise)

@@ -1,66 +1,91 @@
-"""Correct cells' totals where a few genes dominate them.
+"""Leave the genes that a perturbation changes out of its cells' totals.
 
-If one abundant gene rises, every other gene's share falls, in every replicate. The typical gene is
-taken to be unchanged instead.
+If some abundant genes fall, every other gene's share of the total rises, in every replicate. So
+the typical gene is taken to be unchanged, and totals are scaled to follow the genes like it.
 """
 
 import warnings
 
 import numpy as np
 
+from signrate.scoring.cell_evidence import dispersions
 from signrate.scoring.counts import Counts
-from signrate.scoring.depth_test import nearer_zero
 from signrate.sparse import adder
 
-MAD_TO_SD = 1.4826
-_MOST_GENES, LEAST_GENES = 300, 5
-_LEAST_EXPECTED, _LEAST_SHIFT, _OUTSTANDING = 10, 0.02, 3.0
+LEAST_GENES, _MOST_GENES = 5, 300
+_LEAST_EXPECTED = 10
+# In standard errors: a gene is left out at the first, if any gene reaches the second.
+_SUSPECT, _CERTAIN = 2.5, 4.5
+_NEGLIGIBLE = 0.25  # A shift of this many standard errors, in the best-measured gene.
+_ROUNDS = 5
 
 
 def total_corrections(counts: Counts, conditions: np.ndarray, threads: int | None) -> np.ndarray:
     """Return what to multiply the total of each of the layout's cells by. Mostly it is 1.
 
-    Cells are corrected together if they share their replicate and their number in `conditions`.
+    Cells that were treated alike share their number in `conditions`.
     """
     layout, is_control = counts.layout, counts.layout.is_control
-    rows, stratum = layout.rows.index.to_numpy(), layout.rows["stratum"].to_numpy()
-    sizes, treated = counts.sizes[rows], ~is_control
-    everyone, genes = np.zeros(is_control.sum(), int), np.arange(len(counts.screen.var))
-    (totals,) = counts.sums(rows[is_control], everyone, genes, threads)
+    cells = layout.rows.assign(size=counts.sizes[layout.rows.index])
+    controls, treated = cells[is_control], cells[~is_control]
+    rows, everyone = controls.index.to_numpy(), np.zeros(len(controls), int)
+    (totals,) = counts.sums(rows, everyone, 1, np.arange(len(counts.screen.var)), threads)
     genes = np.flatnonzero(totals >= max(np.sort(totals)[-_MOST_GENES:][0], 1))
+    if len(genes) < LEAST_GENES:
+        return np.ones(len(cells))
 
-    # Controls are summed by stratum, and the other cells by replicate and condition.
-    n_strata, shape = len(layout.strata), (len(layout.replicates), conditions.max() + 1)
-    own, count = layout.rows["replicate"].to_numpy() * shape[1] + conditions, shape[0] * shape[1]
-    sums = counts.sums(rows, np.where(is_control, stratum, n_strata + own), genes, threads)
-    sums = np.pad(sums, ((0, n_strata + count - len(sums)), (0, 0)))
-    control_sizes = np.bincount(stratum[is_control], sizes[is_control], n_strata)
-    shares = sizes[treated] / control_sizes[stratum[treated]]
-    expected = adder(own[treated], stratum[treated], (count, n_strata), shares) @ sums[:n_strata]
-    group_sizes = np.maximum(np.bincount(own[treated], sizes[treated], count), 1e-9)
-    parts = (part.reshape(*shape, -1) for part in (sums[n_strata:], expected, group_sizes))
+    values, positions = counts.read(rows, genes, threads)
+    noise = dispersions(values, controls.assign(position=positions), counts=True)
+    n_strata, stratum = len(layout.strata), treated["stratum"].to_numpy()
+    in_controls = values.sums(positions, controls["stratum"].to_numpy(), n_strata)
+    shares = treated["size"] / np.bincount(controls["stratum"], controls["size"], n_strata)[stratum]
+
+    shape = (len(layout.replicates), conditions.max() + 1)
+    groups = treated["replicate"].to_numpy() * shape[1] + conditions[~is_control]
+    count = shape[0] * shape[1]
+    observed = counts.sums(treated.index.to_numpy(), groups, count, genes, threads)
+    expected = adder(groups, stratum, (count, n_strata), shares) @ in_controls
+    observed, expected = observed.reshape(*shape, -1), expected.reshape(*shape, -1)
+
+    # The relative variance of a gene's pooled ratio, from both the cells and their controls.
+    sizes, squares = (
+        np.bincount(conditions[~is_control], treated["size"] ** power)[:, None] for power in (1, 2)
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # Small groups have no well-measured gene.
-        factors = np.exp(np.nan_to_num(_shifts(*parts)))
-    return np.where(is_control, 1, factors.ravel()[own])
+        variance = 1 / expected.sum(axis=0) + noise * squares / sizes**2
+        variance *= 1 + np.bincount(groups, shares, count).reshape(shape).max(axis=0)[:, None]
+        factors = _factors(observed, expected, variance)
+    corrections = np.ones(len(cells))
+    corrections[~is_control] = factors.ravel()[groups]
+    return corrections
 
 
-def _shifts(observed: np.ndarray, expected: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Return the log shift of the typical gene, as far as genes that stand out explain it."""
-    usable = expected >= _LEAST_EXPECTED
-    usable &= usable.sum(axis=2, keepdims=True) >= LEAST_GENES
-    ratios = np.log((observed + 1 / 6) / (expected + 1 / 6))
-    typical = np.nanmedian(np.where(usable, ratios, np.nan), axis=2, keepdims=True)
-    spread = MAD_TO_SD * np.nanmedian(np.where(usable, np.abs(ratios - typical), np.nan), axis=2)
-    distances = (ratios - typical) / np.maximum(spread, 1e-3)[..., None]
-    stand_out = np.fmax(np.nanmin(distances, axis=0), -np.nanmax(distances, axis=0)) > _OUTSTANDING
-    rest_observed, rest_expected = (
-        1 - np.sum(part * stand_out, axis=2, keepdims=True) / totals
-        for part in (observed, expected)
-    )
-    shifts = nearer_zero(typical, np.log(rest_observed / rest_expected))[..., 0]
+def _factors(observed: np.ndarray, expected: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Return, by replicate and condition, how the unchanged genes' share of the total moved."""
+    seen, predicted = observed.sum(axis=0), expected.sum(axis=0)
+    # A gene that is much of the total moves the others too, which widens its gap from them.
+    variance = variance / (1 - predicted / predicted.sum(axis=1, keepdims=True)) ** 2
+    errors = np.where(predicted >= _LEAST_EXPECTED, np.sqrt(variance), np.nan)
+    distances = _distances_from_typical(np.sqrt((seen + 3 / 8) / (predicted + 3 / 8)), errors / 2)
+    changed = distances > np.maximum(_SUSPECT, np.nanmedian(distances, axis=1, keepdims=True))
+    kept_observed, kept_expected = ((part * ~changed).sum(axis=2) for part in (observed, expected))
 
-    # The shift must show in the replicates together, or noise would move every total a little.
-    weights = np.nan_to_num(usable.sum(axis=2) / (1.25 * np.maximum(spread, 1e-3)) ** 2)
-    pooled = np.abs(np.nansum(shifts * weights, axis=0)) / weights.sum(axis=0)
-    return shifts * (pooled > np.maximum(_LEAST_SHIFT, _OUTSTANDING / np.sqrt(weights.sum(axis=0))))
+    shift = np.log(kept_observed.sum(axis=0) / kept_expected.sum(axis=0))
+    matters = np.abs(shift) > _NEGLIGIBLE * np.nanmin(errors, axis=1)
+    matters &= np.nanmax(distances, axis=1) > _CERTAIN
+    matters &= np.isfinite(errors).sum(axis=1) >= LEAST_GENES
+    return np.where(matters, (kept_observed + 0.5) / (kept_expected + 0.5), 1)
+
+
+def _distances_from_typical(roots: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Count the standard errors between each gene's root of a ratio and its row's typical one.
+
+    A median would be drawn to the side that most changes are on, so it is only the first guess.
+    """
+    typical = np.nanmedian(np.where(np.isnan(errors), np.nan, roots), axis=1, keepdims=True)
+    for _ in range(_ROUNDS):
+        weights = np.where(np.abs(roots / typical - 1) < _SUSPECT * errors, errors**-2, 0)
+        total = weights.sum(axis=1, keepdims=True)
+        typical = np.where(total > 0, (weights * roots).sum(axis=1, keepdims=True) / total, typical)
+    return np.abs(roots / typical - 1) / errors

@@ -127,22 +127,28 @@ class Counts:
         beside = np.isin(stratum, stratum[treated]) | (not treated.any())
         cells = self.layout.rows[treated | (self.layout.is_control & beside)]
         rows = cells.index.to_numpy()
-        values, positions = self._read(rows, self.genes.to_numpy()[tile.genes], threads)
+        values, positions = self.read(rows, self.genes.to_numpy()[tile.genes], threads)
         return LoadedTile(tile, values, cells.assign(position=positions, size=self.sizes[rows]))
 
     def sums(
-        self, rows: np.ndarray, groups: np.ndarray, genes: np.ndarray, threads: int | None
+        self,
+        rows: np.ndarray,
+        groups: np.ndarray,
+        count: int,
+        genes: np.ndarray,
+        threads: int | None,
     ) -> np.ndarray:
         """Add up the ascending `rows` by their `groups`, for any of the matrix's `genes`."""
-        sums = np.zeros((groups.max() + 1, len(genes)))
+        sums = np.zeros((count, len(genes)))
         for part in split(np.minimum(self.found.entries[rows], len(genes)), _TILE_ENTRIES / 4):
-            values, positions = self._read(rows[part], genes, threads)
-            sums += values.sums(positions, groups[part], len(sums))
+            values, positions = self.read(rows[part], genes, threads)
+            sums += values.sums(positions, groups[part], count)
         return sums
 
-    def _read(
+    def read(
         self, rows: np.ndarray, genes: np.ndarray, threads: int | None
     ) -> tuple[Runs, np.ndarray]:
+        """Return the runs of any `genes` in the ascending `rows`, and where those are in them."""
         entries = self.found.entries[rows]
         if self.held is None:
             return read_runs(self.screen.matrix, rows, genes, entries, threads)
