@@ -1,8 +1,13 @@
+import numpy as np
 import pytest
 from scenarios import SCENARIOS
+from scipy.stats import binom
 from stress_test import count_hits, run_scenario, score_simulated
 
 import signrate as sr
+
+NULLS = [name for name, scenario in SCENARIOS.items() if scenario.null and not scenario.source]
+NULL_RUNS = 25
 
 
 @pytest.mark.parametrize("name", ["null_depth", "null_factors", "null_guides", "null_declared"])
@@ -29,12 +34,50 @@ def test_real_controls_at_half_depth_give_no_hits(mirror):
     assert row["runs_with_hits"] <= 0.05 and abs(row["null_rsp"] - 0.5) < 0.06
 
 
+def simulated_runs(name, runs):
+    scenario = SCENARIOS[name]
+    for seed in range(runs):
+        yield score_simulated(sr.simulate_screen(**scenario.screen, seed=seed), **scenario.settings)
+
+
+def exceeded_levels(smallest):
+    """List the levels q at which surely more than a share q of null screens had a hit.
+
+    Few runs reach 0.05 even if q-values are too small by half, so higher levels are checked too.
+    """
+    counts = {q: np.sum(np.asarray(smallest) <= q) for q in (0.05, 0.2, 0.5)}
+    return [q for q, count in counts.items() if binom.sf(count - 1, len(smallest), q) < 0.002]
+
+
+def test_q_values_that_are_too_small_by_half_would_be_caught():
+    honest = (np.arange(NULL_RUNS) + 0.5) / NULL_RUNS
+    assert not exceeded_levels(honest) and exceeded_levels(honest / 2)
+
+
+@pytest.fixture(scope="module")
+def smallest_q_values():
+    return {
+        name: [np.nanmin(scores.hits.q_value) for scores in simulated_runs(name, NULL_RUNS)]
+        for name in NULLS
+    }
+
+
 @pytest.mark.system
-@pytest.mark.parametrize("name", [name for name in SCENARIOS if not SCENARIOS[name].source])
-def test_every_scenario_holds_q(name):
-    row = run_scenario(name, runs=8, seed=11).iloc[0]
-    # In a null, a run with any hit is all wrong, so eight runs can show only gross failure.
-    assert row["mean_error"] <= (0.125 if row["global_null"] else 0.05)
+@pytest.mark.parametrize("name", NULLS)
+def test_every_null_scenario_holds_q(smallest_q_values, name):
+    assert not exceeded_levels(smallest_q_values[name])
+
+
+@pytest.mark.system
+def test_the_null_scenarios_hold_q_together(smallest_q_values):
+    assert not exceeded_levels(np.concatenate(list(smallest_q_values.values())))
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if not SCENARIOS[name].null])
+def test_every_scenario_with_effects_has_hits_and_holds_q(name):
+    hits, wrong = np.transpose([count_hits(scores) for scores in simulated_runs(name, 6)])
+    assert hits.min() > 20 and np.mean(wrong / hits) <= 0.05
 
 
 def test_wrong_signs_are_counted_against_the_truth():

@@ -40,4 +40,4 @@ def test_a_run_keeps_its_kernels_in_its_own_folder(tmp_path, own_config, own_run
     (tmp_path / "my.yaml").write_text(yaml.safe_dump(own_config))
     confined(tmp_path, SIGNRATE, "run", "--configfile", "my.yaml")
     assert tables(tmp_path) == tables(own_run)
-    assert any((tmp_path / ".snakemake/cache/signrate").rglob("*.nbc"))
+    assert any((tmp_path / ".snakemake/cache/numba").rglob("*.nbc"))

@@ -68,7 +68,8 @@ def named_outputs(files):
 
 def reports_of(names):
     """Every file of these analyses, so that one that was deleted is made again."""
-    files = [f"<results>/{name}/report.html" for name in names if name in TABLES]
+    tables = [name for name in names if name in TABLES]
+    files = [str(path).format(table=name) for name in tables for path in rules.analyze_table.output]
     for made, analyses in CONCLUDING_RULES.values():
         files += [f"<results>/{name}/{file}" for name in analyses if name in names for file in made]
     return files
