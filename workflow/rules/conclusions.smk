@@ -24,12 +24,6 @@ for rule_name, (files, analyses) in CONCLUDING_RULES.items():
             "../../scripts/curve.py"
 
 
-rule reports:
-    """Report on every analysis, even those with `report: false`."""
-    input:
-        reports_of(CONFIG.analyses),
-
-
 rule analyze_table:
     """Test a table against its negative controls, and report on it. This takes seconds."""
     input:
@@ -62,6 +56,12 @@ rule analyze_table:
         code=code(),
     script:
         "../../scripts/analyze_table.py"
+
+
+rule reports:
+    """Report on every analysis, even those with `report: false`."""
+    input:
+        reports_of(CONFIG.analyses),
 
 
 rule compare:

@@ -106,9 +106,9 @@ def run(arguments: Sequence[str]) -> int:
             raise
     finally:
         _cancel_timers()
-    if Run.latest:  # Snakemake calls no hook when it has nothing to do.
-        with chdir(folder):
-            Run.latest.end()
+        if Run.latest:  # Snakemake calls no hook if it has nothing to do, or itself fails.
+            with chdir(folder):
+                Run.latest.end()
     return 0
 
 

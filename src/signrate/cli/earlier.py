@@ -38,8 +38,9 @@ class EarlierResults:
 
     def move_aside(self) -> None:
         """Move them out of Snakemake's reach, before any job starts."""
-        jobs = [job for job in self._workflow.dag.needrun_jobs() if not self._was_cut_short(job)]
-        for job in jobs:
+        for job in self._workflow.dag.needrun_jobs():
+            if self._workflow.async_run(self._workflow.persistence.incomplete(job)):
+                self._workflow.persistence.cleanup(job)  # Its records are of an earlier run.
             for path in map(Path, job.output):
                 if path.exists() and self._results in path.parents and path.parent.name != "work":
                     self._move(job, path)
@@ -74,7 +75,7 @@ class EarlierResults:
                 with suppress(OSError):
                     empty.rmdir()
             if kept.exists():
-                notes.append(f"Earlier results, with any edits of yours, are kept in {kept}.")
+                notes.append(f"Earlier files, with any edits of yours, are kept in {kept}.")
         return notes
 
     def _move(self, job: Any, path: Path) -> None:
@@ -95,9 +96,6 @@ class EarlierResults:
         if moved.record:
             with suppress(OSError):  # On a full disk it stays unrecorded, and so is made again.
                 persistence._write_record(str(path), moved.record)
-
-    def _was_cut_short(self, job: Any) -> bool:
-        return bool(self._workflow.async_run(self._workflow.persistence.incomplete(job)))
 
 
 def record_of(workflow: Any, path: Path) -> Any:

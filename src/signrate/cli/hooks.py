@@ -19,7 +19,11 @@ class Run:
         Run.latest = self
         self.explained = self._ended = False
         self._workflow, self._earlier = workflow, EarlierResults(workflow, results)
-        self._made = [*results.glob("*/*"), *resources.glob("prepared/*")]
+        self._made = [
+            *results.glob("*/*"),
+            *results.glob("*/work/*"),
+            *resources.glob("prepared/*"),
+        ]
         locks.clear_dead_locks()
         self._earlier_locks = locks.held()
 
