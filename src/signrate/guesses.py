@@ -13,6 +13,13 @@ from signrate.labels import likeness
 # What stands between the guides that were called in one cell.
 BETWEEN_GUIDES = r"\s*[|;,]\s*"
 
+# What a column of genes tends to be called, as `likeness` spells it.
+SYMBOL_COLUMNS = (
+    *("symbol", "gene symbol", "gene symbols", "genesymbol", "gene name", "gene names", "genename"),
+    *("feature name", "gene short name", "pr gene symbol", "hgnc symbol", "external gene name"),
+)
+GENE_COLUMNS = ("gene", "genes", "gene id", "geneid", *SYMBOL_COLUMNS, "names", "feature", "hugo")
+
 # The words that suggest each role, the likeliest first. Each may go on with 's', 'id' or 'name'.
 _WORDS = {
     "perturbation": (

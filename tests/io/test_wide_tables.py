@@ -239,6 +239,13 @@ def test_a_dose_under_any_name_is_asked_about(read, name):
     assert name in read(text, "profiles", perturbation="drug", measurements="*").var.index
 
 
+def test_a_dose_beside_counts_is_not_taken_for_a_gene(read):
+    table = COUNTS.T.assign(drug=list("ccxx"))
+    table.insert(0, "Final conc. (nM)", [0, 0, 10, 10])
+    with pytest.raises(InputError, match="only a few values recur in 'Final conc"):
+        read(table, "bulk", perturbation="drug")
+
+
 def test_measurements_are_chosen_by_name_or_pattern(read):
     table = wells(age=np.arange(12.5, 24), Cells_ImageNumber=range(12), time=range(12))
     screen = read(table, "profiles", measurements=["Cells_*", "nuclei_1", "time"])

@@ -13,6 +13,7 @@ from signrate.draft.guides import are_guides, draft_guides
 from signrate.draft.roles import Roles
 from signrate.errors import InputError
 from signrate.guesses import (
+    GENE_COLUMNS,
     RESULT_COLUMNS,
     are_gene_ids,
     control_candidates,
@@ -22,7 +23,6 @@ from signrate.guesses import (
     is_named,
 )
 from signrate.io.tables import (
-    GENE_COLUMNS,
     find_column,
     is_row_numbers,
     number_columns,

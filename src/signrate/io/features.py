@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from signrate.errors import listing
+from signrate.guesses import SYMBOL_COLUMNS
 from signrate.io.screen import Screen
-from signrate.io.tables import SYMBOL_COLUMNS, column
+from signrate.io.tables import column
 from signrate.labels import as_labels, likeness
 
 TARGETS = "target_gene_name"

@@ -110,7 +110,7 @@ def _parse_gct(path: str | Path, numbered: Iterable[tuple[int, list[str]]]) -> S
         raise InputError(f"{path}: there are {len(genes):,} genes, but the sizes say {n_genes:,}.")
     ids, *fields = zip(*genes, strict=True)
     obs = _annotations(path, header[first:width], wells, "well")
-    var = _annotations(path, ids, dict(zip(header[1:first], fields, strict=True)), "gene")
+    var = _annotations(path, list(ids), dict(zip(header[1:first], fields, strict=True)), "gene")
     return _screen(path, obs, var, np.stack(values, axis=1))
 
 
@@ -146,7 +146,10 @@ def _annotations(
     path: str | Path, ids: Sequence[str], fields: Mapping[str, Sequence[str]], what: str
 ) -> pd.DataFrame:
     """Annotations are labels, so they stay text: a well called 1E03 is not a thousand."""
-    index = unique_ids(path, list(ids), f"{what} ids")
+    index = pd.Index(ids, dtype=object)
+    # Sorting millions of hashes is several times quicker than a table of them.
+    if not np.diff(np.sort(np.fromiter(map(hash, ids), np.int64))).all():
+        unique_ids(path, index, f"{what} ids")
     for name, texts in fields.items():
         if len(texts) != len(index):
             raise InputError(f"{path}: {name!r} has {len(texts)} values for {len(index)} {what}s.")

@@ -59,16 +59,15 @@ def _with_guides(screen: Screen, file: InputFile, settings: Settings) -> Screen:
             "set `moi: high`."
         )
     unassigned = _are_unassigned(guides, settings)
-    left_out = {"several guides": multiple, "no single guide was called": unassigned}
-    guides = _without(guides, multiple | unassigned)
-    obs[column(obs, guide).name if guide in found else guide] = guides
     if find_column(obs, target) is not None:
         given = as_labels(column(obs, target))
         # Controls may have no guide, as untransduced cells do.
-        controls = given.isin([name for name in given.categories if _is_control(name, settings)])
-        unassigned &= ~controls
+        unassigned &= ~given.isin([one for one in given.categories if _is_control(one, settings)])
         if (multiple | unassigned).any():
             obs[column(obs, target).name] = _without(given, multiple | unassigned)
+    left_out = {"several guides": multiple, "no single guide was called": unassigned}
+    guides = _without(guides, multiple | unassigned)
+    obs[column(obs, guide).name if guide in found else guide] = guides
     if not (has_targets or target == guide or _is_misspelt(target, obs)):
         targets = _targets(guides.categories.difference(PLACEHOLDERS), screen, file, settings)
         labels = as_labels(pd.Series(guides).map(targets).astype(object))

@@ -91,7 +91,7 @@ def match(own: Ids, theirs: Ids, *, within: bool = False) -> np.ndarray:
 
 
 def _count(places: np.ndarray) -> int:
-    return np.count_nonzero(places >= 0)
+    return int(np.count_nonzero(places >= 0))
 
 
 def _loosely(ids: pd.Index) -> pd.Index:

@@ -48,7 +48,7 @@ class _Column:
         return np.append(self.codes_in(other), -1)[self.labels.codes]
 
     def overlap(self, other: "_Column") -> int:
-        return np.count_nonzero(self.codes_in(other) >= 0)
+        return int(np.count_nonzero(self.codes_in(other) >= 0))
 
     @cached_property
     def labels(self) -> pd.Categorical:

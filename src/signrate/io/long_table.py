@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 
 from signrate.errors import InputError, listing
-from signrate.guesses import is_design_column
+from signrate.guesses import GENE_COLUMNS, SYMBOL_COLUMNS, is_design_column
 from signrate.io.files import SCORE_KEYS, InputFile, replicate_column
 from signrate.io.matrix import MemoryMatrix
 from signrate.io.screen import Format, Screen
 from signrate.io.tables import (
-    GENE_COLUMNS,
-    SYMBOL_COLUMNS,
     cell_error,
     column,
     find_column,

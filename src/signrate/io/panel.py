@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from signrate.errors import InputError
+from signrate.guesses import GENE_COLUMNS
 from signrate.io import table_files
-from signrate.io.tables import GENE_COLUMNS, read_table
+from signrate.io.tables import read_table
 from signrate.labels import likeness, text_of
 
 _COMMENT = re.compile(r"(^|[ \t])#.*|^```.*", re.MULTILINE)

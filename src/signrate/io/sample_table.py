@@ -9,7 +9,13 @@ import numpy as np
 import pandas as pd
 
 from signrate.errors import InputError, counted, listing
-from signrate.guesses import is_annotation, is_metadata, without_metadata
+from signrate.guesses import (
+    GENE_COLUMNS,
+    columns_named,
+    is_annotation,
+    is_metadata,
+    without_metadata,
+)
 from signrate.io import table_files
 from signrate.io.files import InputFile, LabelFile
 from signrate.io.ids import FILE_SUFFIX, Ids, match
@@ -17,7 +23,6 @@ from signrate.io.matrix import MemoryMatrix
 from signrate.io.programs import Program, present, program_of, with_header
 from signrate.io.screen import Format, Screen
 from signrate.io.tables import (
-    GENE_COLUMNS,
     column,
     find_column,
     gene_notes,
@@ -47,6 +52,7 @@ _NOT_A_GENE = (
 # CellProfiler names a measurement for its object, its category and itself.
 _CELLPROFILER = "[A-Z][A-Za-z]+_[A-Z][A-Za-z]+_[A-Z].*"
 _SAMPLED_IDS = 1000
+_DESIGN_ROLES = ("dose", "measure of dose", "time", "plate", "replicate")
 _MOST_LEVELS = 24
 # With fewer features, a sample's loading cannot be told from its response.
 _FEWEST_INTENSITIES = 50
@@ -281,8 +287,12 @@ def _samples_in_rows(
         seems_label |= matching(names, _NOT_A_GENE)
     is_feature = choose_columns(table, is_number, is_label, seems_label, settings.measurements)
     in_family = _in_families(names, is_number)
-    if not (settings.measurements or are_counts):
-        is_feature &= ~_design_like(table, is_feature & ~in_family, is_feature.sum(), settings)
+    if not settings.measurements:
+        # Rare genes have few values too, so among counts a name must also suggest the design.
+        doubtful = (
+            names.isin(columns_named(names[:20], *_DESIGN_ROLES)) if are_counts else ~in_family
+        )
+        is_feature &= ~_design_like(table, is_feature & doubtful, is_feature.sum(), settings)
     if not is_feature.any():
         raise InputError(f"{file.name} has no column of measurements: {listing(names)}.")
     table = table_files.without_rows(table, np.flatnonzero(~has_values(table, is_feature)))

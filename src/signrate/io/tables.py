@@ -9,17 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from signrate.errors import InputError, counted, listing, nearest
-from signrate.guesses import without_metadata
+from signrate.guesses import SYMBOL_COLUMNS, without_metadata  # noqa: F401
 from signrate.io import table_files
 from signrate.io.files import InputFile, LabelFile
 from signrate.labels import MAYBE_THOUSANDS, TOTAL, likeness
 
-# What a column of genes tends to be called, as `likeness` spells it.
-SYMBOL_COLUMNS = (
-    *("symbol", "gene symbol", "gene symbols", "genesymbol", "gene name", "gene names", "genename"),
-    *("feature name", "gene short name", "pr gene symbol", "hgnc symbol", "external gene name"),
-)
-GENE_COLUMNS = ("gene", "genes", "gene id", "geneid", *SYMBOL_COLUMNS, "names", "feature", "hugo")
 # What pandas, R and readr call a first column that has no name.
 UNNAMED = ("", "Unnamed: 0", "X", "...1")
 
