@@ -41,7 +41,7 @@ def neighbours(scores: Scores) -> pd.DataFrame:
 def _nearest(scores: Scores) -> tuple[np.ndarray, ...]:
     genes = _telling_genes(scores)
     profiles = np.array([_profiles(scores.z[number][:, genes]) for number in scores.used])
-    present, total = profiles.any(axis=2).astype(np.float32), profiles.sum(axis=0)
+    present, total = np.asarray(profiles.any(axis=2), np.float32), profiles.sum(axis=0)
     # A perturbation whose own replicates do not agree cannot be much like another.
     candidates = _largest(_products_across(profiles).sum(axis=1), _MOST_CANDIDATES)
 
