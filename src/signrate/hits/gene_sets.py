@@ -14,9 +14,10 @@ from scipy import sparse
 
 from signrate.hits.caller import call_hits
 from signrate.hits.evidence import Evidence, evidence_of
+from signrate.hits.guides import as_hits, rank_sets
 from signrate.io.gmt import LEAST_GENES, GeneSets
 from signrate.stats.curve import ratio
-from signrate.store.hits import Hits, Layer, p_values
+from signrate.store.hits import Layer, p_values
 from signrate.store.scores import Scores
 
 _MOST_ROWS, _ALWAYS_LISTED = 100_000, 0.2  # Beyond so many rows, only those up to this q-value.
@@ -43,11 +44,16 @@ def with_gene_sets(scores: Scores, sets: GeneSets | None, threads: int | None = 
         warning = "No gene set was tested, since this analysis gives no q-values."
         return replace(scores, warnings=[*scores.warnings, warning])
     layers = scores.evidence if scores.stored_effects is None else scores.stored_effects
-    effects = [layers[number] for number in scores.used]
-    weights = sets.members * sets.members.sum(axis=0) ** -0.5
-    hits = call_hits(_summed(evidence_of(scores), weights), threads)
-    members = _Members(scores.genes.index.to_numpy(), scores.hits.statistic, effects, scores.error)
-    table = _tabulate(hits, scores.names, sets, members)
+    effects, statistic = [layers[number] for number in scores.used], scores.hits.statistic
+    if scores.settings.kind == "guides":  # The sets are of targets, and are tested by condition.
+        hits = as_hits(rank_sets(statistic, sets.members), len(sets.names))
+        targets = _Members(np.array(scores.names), statistic.T, [own[:].T for own in effects], None)
+        table = _tabulate(hits.statistic.T, hits.q_value.T, scores.genes.index, sets, targets)
+    else:
+        weights = sets.members * sets.members.sum(axis=0) ** -0.5
+        hits = call_hits(_summed(evidence_of(scores), weights), threads)
+        genes = _Members(scores.genes.index.to_numpy(), statistic, effects, scores.error)
+        table = _tabulate(hits.statistic, hits.q_value, scores.names, sets, genes)
     facts = {"gene_sets": len(sets.names), "gene_sets_listed": sets.listed}
     notes = list(scores.notes)
     if small := sets.listed - len(sets.names):
@@ -75,10 +81,16 @@ def _summed(evidence: Evidence, weights: sparse.csc_array) -> Evidence:
     return Evidence([*map(summed, evidence.units)], np.array([*map(summed, evidence.decoys)]))
 
 
-def _tabulate(hits: Hits, names: list[str], sets: GeneSets, members: _Members) -> pd.DataFrame:
+def _tabulate(
+    statistic: np.ndarray,
+    q_value: np.ndarray,
+    names: Sequence[str] | pd.Index,
+    sets: GeneSets,
+    members: _Members,
+) -> pd.DataFrame:
     """List the tested pairs of a perturbation and a set, the most convincing first."""
-    rows, columns = np.nonzero(~np.isnan(hits.statistic))
-    statistic, q_value = hits.statistic[rows, columns], hits.q_value[rows, columns]
+    rows, columns = np.nonzero(~np.isnan(statistic))
+    statistic, q_value = statistic[rows, columns], q_value[rows, columns]
     order = np.lexsort([-np.abs(statistic), q_value])
     order = order[: max(_MOST_ROWS, np.count_nonzero(q_value <= _ALWAYS_LISTED))]
     rows, columns, statistic = rows[order], columns[order], statistic[order]
