@@ -109,7 +109,7 @@ def _tabulate(
             "q_value": q_value[order],
             "p_value": p_values(statistic),
             "genes": np.diff(sets.members.indptr)[columns],
-            "leading_genes": pd.array(leading, "str"),
+            "leading_genes": pd.array([genes or None for genes in leading], "str"),
         }
     )
 
