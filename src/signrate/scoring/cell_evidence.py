@@ -44,9 +44,10 @@ class Noise(NamedTuple):
 
 
 def dispersions(values: Runs, cells: pd.DataFrame, *, counts: bool) -> np.ndarray:
-    """Return how these cells differ in each gene: for counts, beyond Poisson noise."""
-    excess, scale = scatter(values, cells, np.zeros(len(cells), int), counts=counts)[1:]
-    return (np.maximum(excess[0], 0) / np.maximum(scale[0], 1e-9)).astype(np.float32)
+    """Return how the cells of a stratum differ in each gene: for counts, beyond Poisson noise."""
+    strata = pd.factorize(cells["stratum"], sort=True)[0]
+    _, excess, scale = (part.sum(axis=0) for part in scatter(values, cells, strata, counts=counts))
+    return (np.maximum(excess, 0) / np.maximum(scale, 1e-9)).astype(np.float32)
 
 
 def scatter(
@@ -55,7 +56,7 @@ def scatter(
     """Return each group's totals, and two sums whose ratio is its dispersion or its variance."""
     position, size = cells["position"].to_numpy(), cells["size"].to_numpy()
     total, weighted, squares = (
-        values.sums(position, groups, groups.max() + 1, weights, power)
+        values.sums(position, groups, groups.max(initial=-1) + 1, weights, power)
         for weights, power in ((None, 1), (size, 1), (None, 2))
     )
     number, sizes, size_squares = (np.bincount(groups, size**n)[:, None] for n in range(3))
@@ -84,7 +85,7 @@ class TileScores:
     @classmethod
     def empty(cls, shape: tuple[int, ...]) -> "TileScores":
         z, effect = np.full((2, *shape), np.nan, np.float32)
-        variance, weight = np.zeros((2, *shape[1:]), np.float32)
+        variance, weight = np.zeros(shape[1:], np.float32), np.zeros((shape[1], 1), np.float32)
         return cls(z, effect, np.zeros((3, *shape[1:]), np.float32), variance, weight)
 
     def add(
@@ -102,28 +103,30 @@ class TileScores:
                 self.variance[rows] += weight**2 * found.variance
                 self.weight[rows] += weight
 
-        in_threads(step, self._steps, threads)
+        in_threads(step, steps(*self.variance.shape), threads)
 
-    def finish(
+    def votes(
         self, vote: Callable[[np.ndarray], np.ndarray], validating: list[int], threads: int | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the `vote` of the cumulants, and the mean effect's error, in the sums' place."""
-        votes, error = self.weight, self.variance
+    ) -> np.ndarray:
+        """Return the `vote` of the cumulants."""
+        votes = np.empty_like(self.variance)
 
         def step(rows: slice) -> None:
-            with np.errstate(invalid="ignore"):
-                error[rows] = np.sqrt(self.variance[rows]) / self.weight[rows]
             untested = np.isnan(self.z[validating, rows]).all(axis=0)
             votes[rows] = np.where(untested, np.nan, vote(self.cumulants[:, rows]))
 
-        in_threads(step, self._steps, threads)
-        return votes, error
+        in_threads(step, steps(*votes.shape), threads)
+        return votes
 
-    @property
-    def _steps(self) -> list[slice]:
-        """Cut the rows into steps whose intermediate values stay in the cache."""
-        n_rows, n_genes = self.weight.shape
-        return split(np.full(n_rows, n_genes), _PAIRS_PER_STEP)
+    def error(self) -> np.ndarray:
+        """Return the sampling error of the mean effect."""
+        with np.errstate(invalid="ignore"):
+            return np.sqrt(self.variance) / self.weight
+
+
+def steps(n_rows: int, n_genes: int) -> list[slice]:
+    """Cut the rows into steps whose intermediate values stay in the cache."""
+    return split(np.full(n_rows, n_genes), _PAIRS_PER_STEP)
 
 
 def matched_test(

@@ -1,6 +1,7 @@
 """The scorer for counts of single cells: `kind: counts`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -107,26 +108,32 @@ class CellScorer(CountScorer):
         return Controls.gather(values, controls, thin=thin, threads=self.threads)
 
     def score(self, tile: Tile) -> ScoredTile:
-        loaded, known = self.load(tile), self._from_controls
-        cells, count = loaded.cells.assign(row=tile.rows_of(loaded.cells)), len(tile.perturbations)
-        found = TileScores.empty((self.shape[0], count, loaded.values.n_genes))
-        validating, used = self.design.validating, self.design.training + self.design.validating
-        for replicate, own in cells.groupby("replicate"):
-            is_control = own["perturbation"] == CONTROL
-            noise = Noise(known.noise[replicate, tile.genes], known.depth_spread[replicate])
-            test = self.test(loaded.values, own[~is_control], own[is_control], count, noise)
-            found.add(replicate, test, replicate in used, replicate in validating, self.threads)
-        for layer in (found.z, found.effect):
-            self.counts.blank_unmeasured(layer, tile.genes)
-        votes, error = found.finish(self._voter(tile.genes), validating, self.threads)
+        loaded, count = self.load(tile), len(tile.perturbations)
+        cells = loaded.cells.assign(row=tile.rows_of(loaded.cells))
+        found = self.score_rows(replace(loaded, cells=cells), count, self.test)
+        used = cells["replicate"].isin(self.design.training + self.design.validating)
         return ScoredTile(
             found.z,
             self.confirmations(loaded, found.z),
             effect=found.effect,
-            votes=votes,
-            error=error,
-            **self.guide_counts(loaded.values, cells[cells["replicate"].isin(used)], count),
+            votes=found.votes(self._voter(tile.genes), self.design.validating, self.threads),
+            error=found.error(),
+            **self.guide_counts(loaded.values, cells[used], count),
         )
+
+    def score_rows(self, loaded: LoadedTile, count: int, test: Callable[..., Test]) -> TileScores:
+        """Apply a `test` in every replicate. Each treated cell has one of `count` as its `row`."""
+        genes, known, validating = loaded.tile.genes, self._from_controls, self.design.validating
+        found = TileScores.empty((self.shape[0], count, loaded.values.n_genes))
+        for replicate, own in loaded.cells.groupby("replicate"):
+            is_control = own["perturbation"] == CONTROL
+            noise = Noise(known.noise[replicate, genes], known.depth_spread[replicate])
+            prepared = test(loaded.values, own[~is_control], own[is_control], count, noise)
+            used = replicate in self.design.training + validating
+            found.add(replicate, prepared, used, replicate in validating, self.threads)
+        for layer in (found.z, found.effect):
+            self.counts.blank_unmeasured(layer, genes)
+        return found
 
     def guide_counts(self, values: Runs, cells: pd.DataFrame, count: int) -> dict[str, np.ndarray]:
         if not self.settings.guide:

@@ -16,12 +16,14 @@ from signrate.io.hdf5 import open_unlocked
 from signrate.io.screen import Screen
 from signrate.progress import progress
 from signrate.scoring.bulk import BulkScorer
+from signrate.scoring.cell_contrasts import CellContrastScorer
 from signrate.scoring.cells import CellScorer
 from signrate.scoring.guides import GuideScorer
 from signrate.scoring.paper import PaperScorer
 from signrate.scoring.profiles import ProfileScorer
 from signrate.scoring.ready_made import ReadyMadeScorer
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
+from signrate.scoring.summed_cells import summed_wells
 from signrate.settings import Settings
 from signrate.stats.replicates import combine
 from signrate.store.files import write_annotations
@@ -54,9 +56,13 @@ def plan(
     survey: Mapping[str, np.ndarray] | None = None,
 ) -> Scorer:
     """Check a screen against its settings and fix the design, or raise `InputError`."""
+    if settings.kind == "counts" and settings.covariates:
+        screen, settings = summed_wells(screen, settings, threads)
     scorer = scorer_for(settings.kind)
     if scorer is CellScorer and settings.validation == "paper":
         scorer = PaperScorer
+    elif scorer is CellScorer and (settings.interaction or settings.trend):
+        scorer = CellContrastScorer
     if scorer.design_type is None:
         return scorer(Design(screen, settings, None), threads, survey)  # type: ignore[arg-type]
     return scorer(scorer.design_type.of(screen, settings), threads, survey)
