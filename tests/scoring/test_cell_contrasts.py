@@ -98,7 +98,7 @@ def test_a_gene_that_the_controls_lack_can_have_a_trend(series):
 
 
 def test_values_that_are_not_counts_give_differences_of_means(two_groups):
-    logs = cells(np.log2(two_groups.X + 0.5), **two_groups.obs)
+    logs = ad.AnnData(np.log2(two_groups.X + 0.5), two_groups.obs)
     (hit,) = (
         sr.analyze(logs, **BY_GENOTYPE | {"normalize": None}).hits.query("certified").itertuples()
     )

@@ -1,12 +1,10 @@
 """Sum the cells of each well, since `covariates` describe wells and not cells."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from signrate.design.layout import lay_out
-from signrate.errors import InputError
+from signrate.errors import InputError, listing
 from signrate.io.matrix import MemoryMatrix
 from signrate.io.screen import Screen
 from signrate.labels import as_labels, column_of, distinct_names, joined, unused_name
@@ -24,6 +22,8 @@ def summed_wells(
     layout = lay_out(screen.obs, screen.name, settings, screen.skipped)
     counts = Counts.check(screen, layout, settings.model_copy(update={"genes": of_cells}), threads)
     rows, genes = counts.layout.rows.index.to_numpy(), counts.genes.to_numpy()
+    if screen.measured is not None:  # A gene that some file lacks would pass for zero there.
+        genes = genes[screen.measured.all(axis=1).to_numpy()[genes]]
     obs, wells = _wells(screen.obs.iloc[rows], counts.layout.rows, settings, screen.name)
     sums, sizes = counts.sums(rows, wells, len(obs), genes, threads), counts.sizes[rows]
 
@@ -35,8 +35,18 @@ def summed_wells(
     elif settings.normalize != "total":
         changes["normalize"] = column = settings.normalize or unused_name("n_cells", obs)
         obs[column] = np.bincount(wells, sizes)
-    matrix, var = MemoryMatrix(sums, screen.name), screen.var.iloc[genes]
-    summed = replace(screen, obs=obs, var=var, matrix=matrix, skipped=[], truth=None, measured=None)
+    note = (
+        f"Since `covariates` describe wells, {len(rows):,} of the {len(screen.obs):,} cells were "
+        f"pooled by {listing(settings.unit)}, and analysed as {len(obs):,} samples."
+    )
+    summed = Screen(
+        screen.name,
+        obs,
+        screen.var.iloc[genes],
+        MemoryMatrix(sums, screen.name),
+        simulated=screen.simulated,
+        notes=[*screen.notes, note],
+    )
     return summed, settings.model_copy(update=changes)
 
 
