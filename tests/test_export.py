@@ -33,7 +33,7 @@ def test_anndata_holds_every_pair_and_suits_scanpy_style_tools(tmp_path):
     assert list(data.obs_names) == result.scores.names and np.isfinite(data.X).all()
     whole = np.isfinite(z).all(axis=0)
     np.testing.assert_allclose(data.layers["effect"][whole], z.mean(axis=0)[whole], atol=1e-5)
-    assert (data.layers["effect_se"] >= stats.sem(z) - 1e-5)[whole].all()
+    assert (data.layers["effect_se"][whole] >= stats.sem(z[:, whole]) - 1e-5).all()
     np.testing.assert_allclose(
         data.layers["p_value"][whole], 2 * stats.norm.sf(np.abs(data.X[whole], dtype=float))
     )

@@ -189,3 +189,14 @@ def test_the_ranking_breaks_ties_by_strength():
     assert ranking["best_q"].duplicated().any()
     for _, tied in ranking.groupby("best_q"):
         assert tied["statistic"].abs().is_monotonic_decreasing
+
+
+def test_a_call_that_validation_overturns_does_not_count_as_agreeing():
+    effects = np.zeros((2, 60, 20))
+    effects[:, 0, 0] = 7, -14
+    names, genes = examples.numbered("P", 60), examples.numbered("G", 20)
+    result = examples.analyzed_scores(names, genes, effects)
+    untested = conclude(replace(result.scores, hits=None), result.settings)
+    for call in (own.gene("G1").set_index("perturbation").loc["P1"] for own in (result, untested)):
+        assert call["effect"] < 0 == call["agreement"]
+    assert call["sign"] == 1

@@ -144,11 +144,6 @@ class Conclusions:
         """Tabulate any pairs, given by their numbers, with the columns of `hits`."""
         return self.all_pairs.table(np.asarray(rows, int), np.asarray(genes, int), self.settings.q)
 
-    def effects(self, rows: np.ndarray, genes: np.ndarray) -> np.ndarray:
-        """Return the effects of these perturbations on these genes, as a matrix."""
-        grid = np.meshgrid(np.asarray(rows, int), np.asarray(genes, int), indexing="ij")
-        return self.all_pairs.effects(grid[0].ravel(), grid[1].ravel())[0].reshape(grid[0].shape)
-
     def perturbation(self, name: str) -> pd.DataFrame:
         """Tabulate all genes of one perturbation, with the columns of `hits`."""
         genes = np.arange(len(self.scores.genes))
@@ -161,7 +156,7 @@ class Conclusions:
 
     def _ranked(self, rows: np.ndarray, genes: np.ndarray) -> pd.DataFrame:
         statistic, q_values = self.all_pairs.tests(rows, genes)
-        order = np.lexsort((-self.all_pairs.strength(rows, genes, statistic), q_values))
+        order = np.lexsort((-abs(self.scores.train[rows, genes]), -abs(statistic), q_values))
         return self.pairs(rows[order], genes[order])
 
     @cached_property

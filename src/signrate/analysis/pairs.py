@@ -54,10 +54,11 @@ class Pairs:
     def effects(self, rows: Index, genes: Index) -> tuple[np.ndarray, np.ndarray]:
         """Return the replicates' weighted mean effect, and its standard error."""
         scores, used = self.scores, self.scores.used
-        each = np.array([_read(scores.effects[number], rows, genes) for number in used], np.float32)
+        precision = np.float32 if isinstance(rows, slice) else float  # Blocks must be quick.
+        each = np.array([_read(scores.effects[number], rows, genes) for number in used], precision)
         present = ~np.isnan(each)
         each[~present] = 0
-        worth = self._worth[used][:, rows]
+        worth = self._worth[used][:, rows].astype(precision)
         weights = (worth[..., None] if isinstance(rows, slice) else worth) * present
         total, count = weights.sum(axis=0), present.sum(axis=0, dtype=np.float32)
         with np.errstate(all="ignore"):  # A pair may be unmeasured, or its score infinite.
@@ -69,7 +70,7 @@ class Pairs:
                 sampling = np.where(count > 0, self._gene_variance[genes] / count, np.nan)
             else:
                 sampling = _read(scores.error, rows, genes) ** 2
-        return mean, np.sqrt(np.fmax(between, sampling), dtype=np.float32)
+        return mean.astype(np.float32), np.sqrt(np.fmax(between, sampling)).astype(np.float32)
 
     def measures(self, rows: Index, genes: Index) -> dict[str, np.ndarray]:
         """Return all that is known of each pair with the replicates combined, by column name."""
@@ -93,7 +94,10 @@ class Pairs:
         """Tabulate these pairs, in the order given, as ``hits.tsv`` does."""
         scores, measures = self.scores, self.measures(rows, genes)
         statistic, q_values = measures["statistic"], measures.pop("q_value")
-        signs = np.sign(np.nan_to_num(np.where(abs(statistic) > 0, statistic, measures["effect"])))
+        train = scores.train[rows, genes]
+        # Earlier releases stored q-values without a statistic; their hits have the effect's sign.
+        known = [abs(statistic) > 0, (q_values < 1) | np.isnan(train)]
+        signs = np.sign(np.nan_to_num(np.select(known, [statistic, measures["effect"]], train)))
         statuses = np.where(np.isnan(q_values), 2, q_values > q)
         treated, controls = scores.sizes(), scores.sizes("controls")
         readouts = pd.Categorical.from_codes(genes, scores.genes.index)
@@ -108,8 +112,10 @@ class Pairs:
             "control_level": scores.level[genes].astype(np.float32),
             "n_treated": treated[scores.used].sum(axis=0)[rows],
             "n_control": controls[scores.used].sum(axis=0)[rows],
-            "z": scores.train[rows, genes],
-            "agreement": agreement_score(signs, scores.votes[rows, genes]),
+            "z": train,
+            "agreement": agreement_score(
+                np.where(np.isnan(train), signs, train), scores.votes[rows, genes]
+            ),
         }
         by_replicate: dict[str, Any] = {
             "effect": [_read(layer, rows, genes).astype(np.float32) for layer in scores.effects],
@@ -130,8 +136,8 @@ class Pairs:
         """Weigh each replicate of a perturbation by its rows and their controls."""
         rows, controls = self.scores.sizes(), self.scores.sizes("controls")
         if not self.scores.assay.sampling_only:
-            return np.ones(rows.shape, np.float32)
-        return ratio(rows * controls, rows + controls, empty=0.0).astype(np.float32)
+            return np.ones(rows.shape)
+        return ratio(rows * controls, rows + controls, empty=0.0)
 
     @cached_property
     def _gene_variance(self) -> np.ndarray:

@@ -135,14 +135,16 @@ def heatmap(conclusions: Conclusions, rows: int, columns: int) -> Grid | None:
         genes = in_turns(found, ["perturbation", "sign"])["gene"].unique()[:columns]
     row_numbers = np.flatnonzero(pd.Index(scores.names).isin(names))
     gene_numbers = np.flatnonzero(scores.genes.index.isin(genes))
+    grid = np.meshgrid(row_numbers, gene_numbers, indexing="ij")
+    pairs = conclusions.pairs(grid[0].ravel(), grid[1].ravel())
+    values, hits = (
+        pairs[name].to_numpy().reshape(grid[0].shape) for name in ("effect", "certified")
+    )
     effects = pd.DataFrame(
-        conclusions.effects(row_numbers, gene_numbers),
+        values,
         pd.Index(scores.names, name="perturbation")[row_numbers],
         scores.genes.index[gene_numbers].rename("gene"),
     )
-    grid = np.meshgrid(row_numbers, gene_numbers, indexing="ij")
-    q_values = conclusions.all_pairs.tests(grid[0].ravel(), grid[1].ravel())[1]
-    hits = q_values.reshape(effects.shape) <= conclusions.settings.q
     limit = _colour_limit(effects)
     clipped = effects.fillna(0).clip(-limit, limit).to_numpy(float)
     down, along = _alike_together(clipped), _alike_together(clipped.T)
