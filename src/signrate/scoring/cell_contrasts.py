@@ -72,11 +72,12 @@ class CellContrastScorer(CellScorer):
         return {}
 
     def tested(self, scores: Scores) -> Scores:
-        scores = super().tested(scores)
         if self.settings.trend:
-            return self._with_doses(scores)
+            by_dose = self._by_dose(scores.used)
+            return with_doses(super().tested(scores), *by_dose)
         first, second = self._effects_by_group(scores.used)
-        return replace(scores, matrices={"effect_first": first, "effect_second": second})
+        matrices = {"effect_first": first, "effect_second": second}
+        return super().tested(replace(scores, matrices=matrices))
 
     def _effects_by_group(self, used: list[int]) -> np.ndarray:
         """Average each group's effects over the replicates that have both, by their cells."""
@@ -103,7 +104,7 @@ class CellContrastScorer(CellScorer):
         with np.errstate(invalid="ignore"):
             return np.divide(sums, weights[:, None], out=sums)
 
-    def _with_doses(self, scores: Scores) -> Scores:
+    def _by_dose(self, used: list[int]) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, np.ndarray]:
         """Test each dose against the controls, as a perturbation of its own would be."""
         treated = self.layout.rows.assign(dose=self.design.doses, condition=self.conditions)
         treated = treated[~self.layout.is_control]
@@ -111,19 +112,22 @@ class CellContrastScorer(CellScorer):
         shape = (self.shape[0], len(series), self.shape[2])
         z, effect, error = *np.empty((2, *shape), np.float32), np.empty(shape[1:], np.float32)
         for tile in self.tiles():
-            loaded, rows = self.load(tile), series.index[series["perturbation"].isin(tile[0])]
+            loaded, rows = (
+                self.load(tile),
+                series.index[series["perturbation"].isin(tile.perturbations)],
+            )
             cells = loaded.cells.assign(row=rows.get_indexer(loaded.cells["condition"]))
             found = self.score_rows(replace(loaded, cells=cells), len(rows), super().test)
             z[:, rows, tile.genes], effect[:, rows, tile.genes] = found.z, found.effect
             error[rows, tile.genes] = found.error()
 
-        z, effect = z[scores.used], effect[scores.used]
+        z, effect = z[used], effect[used]
         hits = call_hits(Evidence(list(z), z[:, :0], self.assay.test == "model"), self.threads)
-        sizes = pd.crosstab(treated["replicate"], treated["condition"]).reindex(scores.used)
+        sizes = pd.crosstab(treated["replicate"], treated["condition"]).reindex(used, fill_value=0)
         weights = np.where(np.isnan(z), 0, sizes.to_numpy(np.float32)[..., None])
         present = (weights > 0).sum(axis=0, dtype=np.float32)
         with np.errstate(invalid="ignore", divide="ignore"):
             mean = np.nansum(weights * effect, axis=0) / weights.sum(axis=0)
             between = np.nansum((effect - mean) ** 2, axis=0) / (present * (present - 1))
         error = np.fmax(error, np.sqrt(np.where(present > 1, between, np.nan)))
-        return with_doses(scores, series, mean, error, hits.q_value[:])
+        return series, mean, error, hits.q_value[:]

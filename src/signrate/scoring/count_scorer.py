@@ -16,7 +16,7 @@ from signrate.scoring.counts import Counts, LoadedTile
 from signrate.scoring.scorer import Scorer, Tile
 from signrate.scoring.survey import Survey
 from signrate.settings import STRONG
-from signrate.store.scores import Assay
+from signrate.store.scores import Assay, Scores
 
 _TESTED_AGAIN = 256  # Perturbations that span strata are tested in each; this many tell a bad one.
 
@@ -57,6 +57,10 @@ class CountScorer(Scorer):
 
     def tiles(self, at_least: int = 1) -> list[Tile]:
         return self.counts.tiles(at_least)
+
+    def tested(self, scores: Scores) -> Scores:
+        self.counts = replace(self.counts, held=None)  # Calling the hits needs the room.
+        return super().tested(scores)
 
     def depths(self) -> np.ndarray | None:
         found, rows = self.counts.found, self.layout.rows.index

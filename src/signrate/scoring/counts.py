@@ -140,9 +140,12 @@ class Counts:
     ) -> np.ndarray:
         """Add up the ascending `rows` by their `groups`, for any of the matrix's `genes`."""
         sums = np.zeros((count, len(genes)))
+        if self.held is not None:
+            self.held.add_by_group(rows, groups, genes, sums, threads)
+            return sums
         for part in split(np.minimum(self.found.entries[rows], len(genes)), _TILE_ENTRIES / 4):
             values, positions = self.read(rows[part], genes, threads)
-            sums += values.sums(positions, groups[part], count)
+            values.add_by_group(positions, groups[part], np.arange(len(genes)), sums, threads)
         return sums
 
     def read(

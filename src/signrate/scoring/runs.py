@@ -17,6 +17,7 @@ from signrate.kernels import in_threads, kernel
 from signrate.sparse import split
 
 _PIECE = 1 << 22  # Entries that are read and bucketed at a time.
+_SUMS_IN_CACHE = 1 << 16
 _HELD_BYTES = 1_500_000_000
 _SAMPLED_CELLS, _WORTHWHILE_LENGTH = 16, 3
 _EMPTY = np.uint64(0x7FF8_0000_DEAD_BEEF)  # The bits of no finite value and no plausible count.
@@ -71,6 +72,25 @@ class Runs(NamedTuple):
         weights = np.ones(len(rows)) if weights is None else weights
         _sum_rows(*self[:4], rows, groups, weights, power, out)
         return out
+
+    def add_by_group(
+        self,
+        rows: np.ndarray,
+        groups: np.ndarray,
+        genes: np.ndarray,
+        out: np.ndarray,
+        threads: int | None,
+    ) -> None:
+        """Add these `genes` of each row to `out[group]`, a few groups at a time."""
+        order = np.argsort(groups, kind="stable")
+        bounds = np.searchsorted(groups[order], np.arange(len(out) + 1))
+
+        def add(some: slice) -> None:
+            own = order[bounds[some.start] : bounds[some.stop]]
+            sums = self.sums(rows[own], groups[own] - some.start, some.stop - some.start)
+            out[some] += sums[:, genes]
+
+        in_threads(add, split(np.full(len(out), self.n_genes), _SUMS_IN_CACHE), threads)
 
 
 def hold_runs(matrix: Matrix, threads: int | None) -> Runs | None:
