@@ -15,6 +15,7 @@ import h5py
 import numpy as np
 from h5py.h5z import FILTER_DEFLATE, FILTER_SHUFFLE
 from isal import isal_zlib
+from numba import types
 from scipy import sparse
 
 from signrate.errors import InputError
@@ -28,13 +29,14 @@ from signrate.io.matrix import (
     numeric,
     select,
 )
-from signrate.kernels import thread_count
+from signrate.kernels import kernel, thread_count
 from signrate.labels import text_of
 from signrate.progress import progress
 from signrate.sparse import compress, split, transpose
 
 _PIECE = 1 << 23  # Entries read at a time.
 _GAP = 1 << 13  # Unwanted entries that are quicker to read than to step over.
+_SPARSE_ARRAYS = ("data", "indices")
 _GZIP = [[FILTER_DEFLATE], [FILTER_SHUFFLE, FILTER_DEFLATE]]
 
 
@@ -72,6 +74,14 @@ def stored_text(array: h5py.Dataset) -> list[str]:
     return ["" if np.isnan(value) else text_of(value) for value in array[()].ravel()]
 
 
+class _Layout(NamedTuple):
+    """Each line's first entry, the longest gap that is worth reading, and `_chunk_places`."""
+
+    indptr: np.ndarray
+    gap: int
+    places: list[np.ndarray]
+
+
 class _Piece(NamedTuple):
     """Some wanted `lines`, and the ranges of lines that are read for them."""
 
@@ -94,32 +104,32 @@ class DiskMatrix:
         self._is_dense = isinstance(stored, h5py.Dataset)
 
     @cached_property
-    def _layout(self) -> tuple[np.ndarray, int]:
-        """Return where each line's entries start, and the longest gap that is worth reading."""
+    def _layout(self) -> _Layout:
         n_lines, width = self.shape[self.by_gene], self.shape[not self.by_gene]
         with open_hdf5(self._path) as file:
             stored = file[self._key]
-            arrays = [stored] if self._is_dense else [stored["data"], stored["indices"]]
+            arrays = [stored] if self._is_dense else [stored[key] for key in _SPARSE_ARRAYS]
             # A packed chunk is unpacked whole, however little of it is wanted.
             gap = max([_GAP, *(math.prod(array.chunks) for array in arrays if _filters(array))])
             if self._is_dense:
-                return np.arange(n_lines + 1) * width, gap
+                return _Layout(np.arange(n_lines + 1) * width, gap, [])
             indptr, n_entries = stored["indptr"][:].astype(np.int64), min(map(len, arrays))
+            places = [_chunk_places(array) for array in arrays]
         if len(indptr) != n_lines + 1:
             raise InputError(f"{self._name} is corrupt: its indptr does not fit its shape.")
         check_indptr(indptr, n_entries, self._name)
-        return indptr, gap
+        return _Layout(indptr, 0 if all(map(len, places)) else gap, places)
 
     def most_entries(self) -> np.ndarray:
         if self.by_gene:
             return np.full(self.shape[0], self.shape[1])
-        return np.diff(self._layout[0])
+        return np.diff(self._layout.indptr)
 
     def read(
         self, rows: np.ndarray, genes: np.ndarray, threads: int | None
     ) -> tuple[sparse.csr_array, np.ndarray]:
         lines, across = (np.sort(genes), rows) if self.by_gene else (rows, genes)
-        indptr, pieces = self._layout[0], self._cut(lines)
+        indptr, pieces = self._layout.indptr, self._cut(lines)
         if len(pieces) == 1 and not self.by_gene and is_whole(genes, self.shape[1]):
             return self._read_piece(pieces[0])
         room = int((indptr[lines + 1] - indptr[lines]).sum())
@@ -158,7 +168,7 @@ class DiskMatrix:
         """Cut the ascending `lines` into pieces, whose ranges run on over short gaps."""
         if not len(lines):
             return []
-        indptr, gap = self._layout
+        indptr, gap, _ = self._layout
         skipped = indptr[lines] - np.r_[indptr[lines[0]], indptr[lines[:-1] + 1]]
         far = skipped > gap
         work = indptr[lines + 1] - indptr[lines] + np.where(far, 0, skipped.clip(0))
@@ -170,16 +180,19 @@ class DiskMatrix:
 
     def _read_piece(self, piece: _Piece) -> tuple[sparse.csr_array, np.ndarray]:
         """Return all the lines that a piece covers, and where the wanted ones are among them."""
-        indptr, covered = self._layout[0], piece.covered()
+        indptr, covered = self._layout.indptr, piece.covered()
         wanted = np.searchsorted(covered, piece.lines)
         with open_hdf5(self._path) as file:
             stored = file[self._key]
             if self._is_dense:
                 values = _read_ranges(stored, piece.firsts, piece.lasts)
                 return compress(numeric(values, self._name), 1), wanted
+            ranges = indptr[piece.firsts], indptr[piece.lasts]
             data, indices = (
-                _read_ranges(stored[key], indptr[piece.firsts], indptr[piece.lasts])
-                for key in ("data", "indices")
+                _read_plain(stored[key], *ranges, places)
+                if len(places)
+                else _read_ranges(stored[key], *ranges)
+                for key, places in zip(_SPARSE_ARRAYS, self._layout.places, strict=True)
             )
         bounds = np.r_[0, np.cumsum(indptr[covered + 1] - indptr[covered])]
         return checked(data, indices, bounds, self.shape[not self.by_gene], self._name, 1), wanted
@@ -194,14 +207,13 @@ def _read_ranges(array: h5py.Dataset, starts: np.ndarray, stops: np.ndarray) -> 
     """Return ranges of an array's first axis, end to end."""
     is_gzip = array.ndim == 1 and _filters(array) in _GZIP
     out = np.empty(((stops - starts).sum(), *array.shape[1:]), array.dtype)
-    space, corner, done = array.id.get_space(), (0,) * (array.ndim - 1), 0
+    done = 0
     for start, stop in np.column_stack([starts, stops])[starts < stops].tolist():
         part, done = out[done : done + stop - start], done + stop - start
         if is_gzip:
             part[:] = _inflate(array, start, stop)
-        else:  # This is `read_direct`, whose checks take longer than reading a cell.
-            space.select_hyperslab((start, *corner), part.shape)
-            array.id.read(h5py.h5s.create_simple(part.shape), space, part)
+        else:
+            array.read_direct(part, np.s_[start:stop])
     return out
 
 
@@ -220,6 +232,58 @@ def _inflate(array: h5py.Dataset, start: int, stop: int) -> np.ndarray:
             chunk = np.stack(list(chunk.reshape(dtype.itemsize, -1)), axis=1).ravel()
         chunks.append(chunk.view(dtype))
     return np.concatenate(chunks)[start % size :][: stop - start]
+
+
+def _chunk_places(array: h5py.Dataset) -> np.ndarray:
+    """Return where each chunk starts in the file; or nothing, unless they hold plain numbers."""
+    # Versions of HDF5 differ on whether a chunk's place counts the user block.
+    if _filters(array) or array.dtype.kind not in "iuf" or array.file.userblock_size:
+        return np.zeros(0, np.int64)
+    if array.chunks is None:
+        place = array.id.get_offset()
+        return np.array([place] if place and array.id.get_storage_size() else [], np.int64)
+    chunks: list[Any] = []
+    array.id.chunk_iter(chunks.append)
+    complete = len(chunks) == math.ceil(len(array) / array.chunks[0])
+    return np.array([chunk.byte_offset for chunk in sorted(chunks) if complete], np.int64)
+
+
+def _read_plain(
+    array: h5py.Dataset, starts: np.ndarray, stops: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """Return ranges of an array end to end, from the `places` of its chunks.
+
+    A tile's cells lie all over the file. HDF5 takes five times as long over each, on one thread.
+    """
+    out, size = np.empty((stops - starts).sum(), array.dtype), (array.chunks or array.shape)[0]
+    ranges = np.column_stack([starts, stops]) * out.itemsize
+    with Path(array.file.filename).open("rb") as stream:
+        if not _read_bytes(stream.fileno(), places, size * out.itemsize, ranges, out.view("u1")):
+            raise OSError(f"{array.name} is cut short, or its disk failed")
+    return out
+
+
+_pread: Any = types.ExternalFunction(
+    "pread", types.intp(types.intc, types.uintp, types.uintp, types.int64)
+)
+
+
+@kernel
+def _read_bytes(
+    descriptor: int, places: np.ndarray, size: int, ranges: np.ndarray, out: np.ndarray
+) -> bool:
+    """Read ranges of bytes from chunks of `size` without the GIL, and say whether all came."""
+    done = 0
+    for line in range(len(ranges)):
+        first, last = ranges[line, 0], ranges[line, 1]
+        while first < last:
+            number, within = divmod(first, size)
+            wanted = min(last - first, size - within, len(out) - done)
+            got = _pread(descriptor, out[done:].ctypes.data, wanted, places[number] + within)
+            if got <= 0:
+                return False
+            first, done = first + got, done + got
+    return True
 
 
 def _ahead(read: Callable[[Any], Any], parts: list[Any], threads: int | None) -> Iterator[Any]:

@@ -110,7 +110,8 @@ class CellContrastScorer(CellScorer):
         treated = treated[~self.layout.is_control]
         series = treated.groupby("condition")[["perturbation", "dose"]].first()
         shape = (self.shape[0], len(series), self.shape[2])
-        z, effect, error = *np.empty((2, *shape), np.float32), np.empty(shape[1:], np.float32)
+        z, effect = np.empty((2, *shape), np.float32)
+        error = np.empty(shape[1:], np.float32)
         for tile in self.tiles():
             loaded, rows = (
                 self.load(tile),

@@ -7,12 +7,14 @@ the typical gene is taken to be unchanged, and totals are scaled to follow the g
 import warnings
 
 import numpy as np
+import pandas as pd
 
 from signrate.scoring.cell_evidence import dispersions
 from signrate.scoring.counts import Counts
 from signrate.sparse import adder
 
 LEAST_GENES, _MOST_GENES = 5, 300
+_SAMPLED_CELLS = 4000
 _LEAST_EXPECTED = 10
 # In standard errors: a gene is left out at the first, if any gene reaches the second.
 _SUSPECT, _CERTAIN = 2.5, 4.5
@@ -26,43 +28,52 @@ def total_corrections(counts: Counts, conditions: np.ndarray, threads: int | Non
     Cells that were treated alike share their number in `conditions`.
     """
     layout, is_control = counts.layout, counts.layout.is_control
-    cells = layout.rows.assign(size=counts.sizes[layout.rows.index])
+    cells = layout.rows.assign(size=counts.sizes[layout.rows.index], condition=conditions)
     controls, treated = cells[is_control], cells[~is_control]
-    rows, everyone = controls.index.to_numpy(), np.zeros(len(controls), int)
-    (totals,) = counts.sums(rows, everyone, 1, np.arange(len(counts.screen.var)), threads)
-    genes = np.flatnonzero(totals >= max(np.sort(totals)[-_MOST_GENES:][0], 1))
+    genes, noise = _abundant_genes(counts, controls, threads)
     if len(genes) < LEAST_GENES:
         return np.ones(len(cells))
 
-    values, positions = counts.read(rows, genes, threads)
-    noise = dispersions(values, controls.assign(position=positions), counts=True)
-    n_strata, stratum = len(layout.strata), treated["stratum"].to_numpy()
-    in_controls = values.sums(positions, controls["stratum"].to_numpy(), n_strata)
-    shares = treated["size"] / np.bincount(controls["stratum"], controls["size"], n_strata)[stratum]
-
+    # Treated cells are summed by replicate and condition, and then the controls by stratum.
     shape = (len(layout.replicates), conditions.max() + 1)
-    groups = treated["replicate"].to_numpy() * shape[1] + conditions[~is_control]
-    count = shape[0] * shape[1]
-    observed = counts.sums(treated.index.to_numpy(), groups, count, genes, threads)
-    expected = adder(groups, stratum, (count, n_strata), shares) @ in_controls
-    observed, expected = observed.reshape(*shape, -1), expected.reshape(*shape, -1)
-
-    # The relative variance of a gene's pooled ratio, from both the cells and their controls.
-    sizes, squares = (
-        np.bincount(conditions[~is_control], treated["size"] ** power)[:, None] for power in (1, 2)
+    count, n_strata = shape[0] * shape[1], len(layout.strata)
+    groups = np.where(
+        is_control, count + cells["stratum"], cells["replicate"] * shape[1] + conditions
     )
+    sums = counts.sums(cells.index.to_numpy(), groups, count + n_strata, genes, threads)
+    own, stratum = groups[~is_control], treated["stratum"].to_numpy()
+    shares = treated["size"] / np.bincount(controls["stratum"], controls["size"], n_strata)[stratum]
+    observed = sums[:count].reshape(*shape, -1)
+    expected = (adder(own, stratum, (count, n_strata), shares) @ sums[count:]).reshape(*shape, -1)
+
+    sizes, squares = (np.bincount(treated["condition"], treated["size"] ** n) for n in (1, 2))
+    with_controls = 1 + np.bincount(own, shares, count).reshape(shape).max(axis=0)
+    corrections = np.ones(len(cells))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # Small groups have no well-measured gene.
-        variance = 1 / expected.sum(axis=0) + noise * squares / sizes**2
-        variance *= 1 + np.bincount(groups, shares, count).reshape(shape).max(axis=0)[:, None]
-        factors = _factors(observed, expected, variance)
-    corrections = np.ones(len(cells))
-    corrections[~is_control] = factors.ravel()[groups]
+        variance = 1 / expected.sum(axis=0) + np.outer(squares / sizes**2, noise)
+        factors = _factors(observed, expected, variance * with_controls[:, None])
+    corrections[~is_control] = factors.ravel()[own]
     return corrections
 
 
+def _abundant_genes(
+    counts: Counts, controls: pd.DataFrame, threads: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the genes with most counts in a sample of the controls, and their dispersions."""
+    sample = controls.iloc[np.sort(np.argsort(counts.found.keys[controls.index])[:_SAMPLED_CELLS])]
+    rows, everyone = sample.index.to_numpy(), np.zeros(len(sample), int)
+    (totals,) = counts.sums(rows, everyone, 1, np.arange(len(counts.screen.var)), threads)
+    genes = np.flatnonzero(totals >= np.sort(totals[totals > 0])[-_MOST_GENES:][0])
+    values, positions = counts.read(rows, genes, threads)
+    return genes, dispersions(values, sample.assign(position=positions), counts=True)
+
+
 def _factors(observed: np.ndarray, expected: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """Return, by replicate and condition, how the unchanged genes' share of the total moved."""
+    """Return, by replicate and condition, how the unchanged genes' share of the total moved.
+
+    `variance` is that of a gene's log fold change, over all of a condition's replicates.
+    """
     seen, predicted = observed.sum(axis=0), expected.sum(axis=0)
     # A gene that is much of the total moves the others too, which widens its gap from them.
     variance = variance / (1 - predicted / predicted.sum(axis=1, keepdims=True)) ** 2

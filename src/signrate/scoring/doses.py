@@ -29,8 +29,8 @@ def with_doses(
     """
     if scores.hits is None:
         return scores
-    owner, doses, q = *series[["perturbation", "dose"]].to_numpy().T, scores.settings.q
-    owner, lowest = owner.astype(int), np.full(scores.z.shape[1:], np.nan, np.float32)
+    owner, doses = series["perturbation"].to_numpy(), series["dose"].to_numpy()
+    q, lowest = scores.settings.q, np.full(scores.z.shape[1:], np.nan, np.float32)
     for row in np.argsort(-doses):
         lowest[owner[row], q_value[row] <= q] = doses[row]
     rows, genes = np.nonzero((scores.hits.q_value[:] <= q)[owner])

@@ -276,7 +276,7 @@ def _select(
                 out_genes[written] = place = places[genes[entry]]
                 written += np.uint64(place >= 0)
             out_values[n_runs], lengths[n_runs] = values[run], written - first
-            n_runs += written > first
+            n_runs += int(written > first)
         runs_per_cell[cell] = n_runs - first_run
     return n_runs
 

@@ -47,7 +47,8 @@ class SlopeTest:
         )
         self.conditions = _conditions(cells, control_sizes, self._are_decoys)
         self._shares = adder(
-            *cells[["condition", "stratum"]].to_numpy().T,
+            cells["condition"].to_numpy(),
+            cells["stratum"].to_numpy(),
             (len(self.conditions), len(strata)),
             cells["size"] / control_sizes[cells["stratum"]],
         )

@@ -1,5 +1,6 @@
 """One pass over a count matrix: check its values, and total its cells."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -69,15 +70,11 @@ def survey(
         bounds, own = values.bounds[part.start : part.stop + 1], rows[part]
         detected = np.zeros(values.n_genes, np.int64)
         found = (totals, peaks, entries, hashes, detected)
-        return detected, *_scan(bounds, *values[1:4], own, counted, *found)
+        low, is_whole = _scan(bounds, *values[1:4], own, counted, *found)
+        return detected, low, is_whole
 
-    blocks = (
-        [(np.arange(n_cells), np.arange(n_genes), held)]
-        if held
-        else ((*place, Runs.of_entries(block)) for *place, block in screen.matrix.blocks(threads))
-    )
     lowest, whole = 0.0, True
-    for rows, genes, values in blocks:
+    for rows, genes, values in _blocks(screen, held, threads):
         parts = share(np.diff(values.bounds), threads)
         for detected, low, is_whole in in_threads(partial(scan, rows, values), parts, threads):
             detections[genes] += detected
@@ -89,6 +86,16 @@ def survey(
             f"{listing(screen.obs.index[broken])}."
         )
     return Survey(totals, peaks, entries, hashes[0], hashes[1], detections, lowest, whole)
+
+
+def _blocks(
+    screen: Screen, held: Runs | None, threads: int | None
+) -> Iterator[tuple[np.ndarray, np.ndarray, Runs]]:
+    if held is not None:
+        yield np.arange(len(screen.obs)), np.arange(held.n_genes), held
+        return
+    for rows, genes, values in screen.matrix.blocks(threads):
+        yield rows, genes, Runs.of_entries(values)
 
 
 def library_sizes(screen: Screen, found: Survey, normalize: str | None) -> np.ndarray:
@@ -140,7 +147,7 @@ def _scan(
         stored = value_hash = signature = np.uint64(0)
         for run in range(np.uint64(bounds[cell]), np.uint64(bounds[cell + 1])):
             if spans is None:
-                start, stop = run, run + np.uint64(1)
+                start, stop = np.uint64(run), np.uint64(run) + np.uint64(1)
             else:
                 start, stop = np.uint64(spans[run, 0]), np.uint64(spans[run, 1])
             value, which = np.float64(values[run]), np.uint32(0)
