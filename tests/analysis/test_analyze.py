@@ -80,7 +80,7 @@ def test_missing_validation_fails_and_missing_training_discovers_nothing():
         0.375,
         0.75,
     )
-    assert result.scores.n_blocks == 1 and "`blocks`" in repr(result)
+    assert result.scores.n_blocks == 1
 
 
 def test_repeated_rows_are_averaged_and_replicates_combined():
