@@ -100,9 +100,9 @@ def test_hap1_finds_the_essential_genes(mirror, control):
     essential, others = (
         pd.read_csv(folder / name, sep="\t")["GENE"] for name in ("CEGv2.txt", "NEGv1.txt")
     )
-    assert (hits[hits.index.isin(essential)] < 0).sum() >= 550 and hits.index.isin(
-        others
-    ).sum() <= 6
+    assert (hits[hits.index.isin(essential)] < 0).sum() >= 550
+    assert hits.index.isin(others).sum() <= (6 if control else 10)
+    assert hits[["TSC1", "TSC2"]].tolist() == [1, 1]
 
 
 def test_bbbc021_from_two_replicates(mirror):

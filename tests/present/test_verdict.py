@@ -175,7 +175,8 @@ def test_guides_agreeing_counts_those_with_the_effects_sign():
     table, settings = screen("guides")
     result = sr.analyze(table, **settings)
     pairs = result.gene("day14").set_index("perturbation")
-    guides = result.tables()["guides"].astype({"perturbation": str}).set_index("perturbation")
+    guides = result.tables()["guides"].query("~control").astype({"perturbation": str})
+    guides = guides.set_index("perturbation")
     agrees = guides["effect"] * pairs["effect"].loc[guides.index].to_numpy() > 0
     counts = agrees.groupby("perturbation").sum().loc[pairs.index]
     assert list(pairs["guides_agreeing"]) == list(counts)

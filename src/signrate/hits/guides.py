@@ -1,7 +1,7 @@
 """Test targets by their guides, so that no single guide can make a hit.
 
-Each guide is ranked among the guides of targets that show no effect. A target's ranks are
-multiplied, with its best guide counted as no better than its second best.
+Each guide is ranked among all guides, which count by the chance that their targets do nothing. A
+target's ranks are multiplied, with its best guide counted as no better than its second best.
 """
 
 from typing import NamedTuple
@@ -11,8 +11,7 @@ from scipy import sparse, special
 
 from signrate.store.hits import Hits
 
-_LEVEL = 0.05  # Targets found at this error rate stop serving as negative controls.
-_MOST_ROUNDS = 20
+_MOST_ROUNDS, _SETTLED = 12, 0.002  # The share of all weight that may still move.
 _CLEARLY = 3.0  # Standard errors.
 
 
@@ -58,7 +57,7 @@ def rank_sets(scores: np.ndarray, members: sparse.sparray) -> np.ndarray:
     for readout, own in enumerate(scores.T):
         order = _ascending(own)
         rows, sets = sparse.csr_array(members)[order].nonzero()
-        up, down = _Ranks(own[order]).among(np.ones(len(order), bool))
+        up, down = _Ranks(own[order]).among(np.ones(len(order)))
         statistic[:, readout] = _Groups(sets, members.shape[1]).combine(up[rows], down[rows])
     return statistic
 
@@ -71,24 +70,28 @@ def supported_by(statistic: np.ndarray, other: np.ndarray) -> np.ndarray:
 def as_hits(statistic: np.ndarray, targets: int) -> Hits:
     """Add q-values to ``statistic[row, readout]``. The rows after the first `targets` are decoys.
 
-    A hit must pass among all pairs and among its own readout's, so that a condition with thousands
-    of hits does not lower the bar for one with few.
+    Each readout has its own Benjamini-Hochberg list, so one with thousands of hits does not lower
+    the bar for another. Its level is cut by the share of readouts that have any hit (Benjamini and
+    Bogomolov 2014).
     """
     p = 2 * special.ndtr(-np.abs(statistic))
-    q_value = _q_values(p, p[:targets])
-    for readout, own in enumerate(p.T):
-        q_value[:, readout] = np.maximum(q_value[:, readout], _q_values(own, own[:targets]))
+    own = np.column_stack([_levels(column, column[:targets], added=1) for column in p.T])
+    q_value = _levels(own, np.fmin.reduce(own[:targets], axis=0), added=0)
     statistic, q_value = statistic.astype(np.float32), q_value.astype(np.float32)
     return Hits(statistic[:targets], q_value[:targets], statistic[targets:], q_value[targets:])
 
 
-def _q_values(p: np.ndarray, tested: np.ndarray) -> np.ndarray:
-    """Return the level at which Benjamini-Hochberg on `tested` would reach each of `p`."""
+def _levels(p: np.ndarray, tested: np.ndarray, added: int) -> np.ndarray:
+    """Return the level at which the Benjamini-Hochberg threshold for `tested` reaches each `p`.
+
+    With `added`, one that is not among the tested, such as a decoy's, counts as a discovery.
+    """
     tested = np.sort(tested[~np.isnan(tested)])
     ranks = np.arange(1, len(tested) + 1)
     levels = np.minimum.accumulate(np.append(tested * len(tested) / ranks, 1)[::-1])[::-1]
-    smaller = np.searchsorted(tested, p)
-    return np.minimum(levels[smaller], p * len(tested) / (smaller + 1))
+    found = np.searchsorted(tested, p, side="left" if added else "right") + added
+    reached = levels[found - added]
+    return np.minimum(reached, p * len(tested) / found.clip(1))
 
 
 def _ascending(scores: np.ndarray) -> np.ndarray:
@@ -96,7 +99,7 @@ def _ascending(scores: np.ndarray) -> np.ndarray:
 
 
 class _Ranks:
-    """One-sided p-values of ascending scores, by their ranks among some of them."""
+    """One-sided p-values of ascending scores, by their ranks."""
 
     def __init__(self, scores: np.ndarray) -> None:
         self._first = np.searchsorted(scores, scores)
@@ -104,23 +107,23 @@ class _Ranks:
         # A fraction of a rank orders the scores that lie between the same two others.
         self._fraction = 0.5 + np.arctan(scores) / np.pi
 
-    def counts(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Count the `chosen` that are at least as high as each score, and at least as low."""
-        below = np.append(0, np.cumsum(chosen))
+    def counts(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Add up the weights of the scores that are at least as high as each, and as low."""
+        below = np.append(0, np.cumsum(weights))
         higher, lower = below[-1] - below[self._first], below[self._last]
         return higher + 1 - self._fraction, lower + self._fraction
 
-    def among(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rank each score among the `chosen` and itself, from the top and from the bottom."""
-        higher, lower = self.counts(chosen)
-        size = chosen.sum() + ~chosen
-        return ((higher + ~chosen) / size).clip(max=1), ((lower + ~chosen) / size).clip(max=1)
+    def among(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rank each score from the top and from the bottom. In its own rank it counts in full."""
+        rest = 1 - weights
+        up, down = ((count + rest) / (weights.sum() + rest) for count in self.counts(weights))
+        return up.clip(max=1), down.clip(max=1)
 
     def least_among(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Bound those ranks from below, so that a stray one among few `chosen` means little."""
+        """Rank among a few `chosen`, by a lower bound, so that a stray one means little."""
         # The root of a Poisson count has a standard error of a half.
-        up, down = (np.sqrt(count).clip(1) - 1 for count in self.counts(chosen))
-        return up**2 / max(chosen.sum(), 1), down**2 / max(chosen.sum(), 1)
+        up, down = ((np.sqrt(count) - 1).clip(0) ** 2 for count in self.counts(chosen))
+        return up / max(chosen.sum(), 1), down / max(chosen.sum(), 1)
 
 
 class _Groups:
@@ -159,20 +162,39 @@ def _log_gamma_tail(x: np.ndarray, shape: np.ndarray) -> np.ndarray:
 def _rank(
     scores: np.ndarray, groups: _Groups, is_control: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rank among the guides of targets not yet found, until those stay the same."""
+    """Rank the guides and weigh their targets in turn, until the weights settle."""
     ranks = _Ranks(scores)
     least_up, least_down = ranks.least_among(is_control)
-    is_real = groups.total(is_control) == 0
-    found = is_real & _far_from_zero(scores, groups)
+    tested = (groups.total(is_control) == 0) & (groups.sizes > 1)
+    weights = 1.0 - (tested & _far_from_zero(scores, groups))
     for _ in range(_MOST_ROUNDS):
-        up, down = ranks.among(~found[groups.codes])
+        up, down = ranks.among(weights[groups.codes])
         up, down = np.maximum(up, least_up), np.maximum(down, least_down)
-        statistic = groups.combine(up, down)
-        p = np.where(is_real, 2 * special.ndtr(-np.abs(statistic)), np.nan)
-        before, found = found, _q_values(p, p) <= _LEVEL
-        if np.array_equal(before, found):
+        statistic, before = groups.combine(up, down), weights.copy()
+        weights[tested] = np.minimum(
+            *(_chance_of_null(side * statistic[tested]) for side in (1, -1))
+        )
+        if np.abs(weights - before).sum() <= _SETTLED * weights.sum():
             break
     return statistic, (2 * np.minimum(up, down)).clip(max=1)
+
+
+def _chance_of_null(statistic: np.ndarray) -> np.ndarray:
+    """Return the local false discovery rate of a rise: one over the density of its p-values.
+
+    That is Grenander's estimate, the slope of the lower convex hull of the sorted p-values.
+    """
+    order, chance = np.argsort(-statistic), np.empty(len(statistic))
+    p = np.append(0, special.ndtr(-statistic[order]))
+    corners = np.arange(len(p))
+    while True:
+        slopes = np.diff(p[corners]) / np.diff(corners)
+        is_corner = np.diff(slopes) > 0
+        if is_corner.all():
+            break
+        corners = corners[np.r_[True, is_corner, True]]
+    chance[order] = np.repeat(slopes * len(order), np.diff(corners))
+    return chance.clip(max=1)
 
 
 def _far_from_zero(scores: np.ndarray, groups: _Groups) -> np.ndarray:

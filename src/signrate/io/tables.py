@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from signrate.errors import InputError, counted, listing, nearest
-from signrate.guesses import SYMBOL_COLUMNS, without_metadata  # noqa: F401
+from signrate.guesses import without_metadata
 from signrate.io import table_files
 from signrate.io.files import InputFile, LabelFile
 from signrate.labels import MAYBE_THOUSANDS, TOTAL, likeness

@@ -1,245 +1,309 @@
 """The scorer for read counts of guides in a pooled screen: `kind: guides`."""
 
-import re
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from signrate.design.genes import choose_genes
-from signrate.design.layout import CONTROL, Layout, lay_out
-from signrate.errors import InputError, listing
-from signrate.labels import find
+from signrate.design.guides import GuideDesign, counts_of
+from signrate.design.guides_comparisons import LEAST_CONTROLS
+from signrate.errors import InputError, counted, listing
+from signrate.guesses import is_named
+from signrate.hits.guides import Ranked, as_hits, rank_targets, supported_by
+from signrate.labels import as_labels, joined
 from signrate.scoring.confirmations import claims_of_others, tally_rows
+from signrate.scoring.guides_changes import LEAST_READS, Changes, measure
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
-from signrate.settings import STRONG
+from signrate.settings import STRONG, config_line
 from signrate.sparse import adder
-from signrate.stats.noise import robust_spread
-from signrate.store.scores import Assay
+from signrate.store.hits import Hits
+from signrate.store.scores import Assay, Scores
 
-_LEAST_READS, _PSEUDOCOUNT = 30, 0.01  # The pseudocount is this share of the median guide.
-_FOCUSED_LIBRARY, _CONTROLS_TO_CENTRE = 1000, 20
-# Endings that tell a condition's cultures apart: T18A, treated_rep2, day14.R1, drug-b, drug_3.
-_CULTURE = re.compile(
-    r"(?<=\d)[A-Fa-f]$|[ ._-]*(?i:rep(licate)?)[ ._-]*\w$|[ ._-][Rr]?\d$|[ ._-][A-Fa-f]$"
-)
+_MANY_TARGETS, _CLEAR_SCORE = 0.25, 2.58  # So many move that the others may be the ones that did.
+_MOST_POOLS, _LEAST_POOL = 50, 50
+_ACTIVE_Q, _LISTED_Q = 0.05, 0.25  # For a dose to be active, and for a trend's doses to be listed.
 
 
 class GuideScorer(Scorer):
-    """Each condition is a readout, and two sets of a target's guides confirm one another.
+    """Each condition is a readout. A hit needs several guides, and the support of the cultures."""
 
-    Cultures cannot: they share their guides, and the noise of their reference.
-    """
+    design_type = GuideDesign
+    design: GuideDesign
 
     def prepare(self) -> None:
-        self.require("reference")
-        self.refuse("unit", "strata", "guide")
-        if self.settings.replicate:
-            raise InputError(
-                "Guide counts are confirmed across guides, so `replicate` does not apply. Cultures "
-                "of a condition are averaged; `samples` says which those are."
-            )
-        self.change_settings(perturbation=self.settings.perturbation or ["target"])
-        screen = self.screen
-        layout = lay_out(screen.obs, screen.name, self.settings, screen.skipped)
-        self.conditions = self._conditions()
-        self.genes, notes = choose_genes(
-            self._listed_conditions(), screen.name, self.settings.genes
+        design, layout = self.design, self.design.usable
+        self.genes, self.notes = choose_genes(
+            self._conditions(), self.screen.name, self.settings.genes
         )
-        self.notes += notes
-        by_controls = (
-            len(layout.perturbations) < _FOCUSED_LIBRARY
-            and layout.is_control.sum() >= _CONTROLS_TO_CENTRE
+        everything = list(design.comparisons.items())
+        self.comparisons = dict(everything[number] for number in self.genes)
+        self.cultures = sorted({name for own in self.comparisons.values() for name in own.cultures})
+        self.counts = counts_of(design.reads, layout)
+        changes = [measure(self.counts, own) for own in self.comparisons.values()]
+        self._ask_about_pools(changes)
+
+        self.kept = np.any([~np.isnan(own.score) for own in changes], axis=0)
+        layout = layout.without(~self.kept, "too few reads").compact()
+        self.design = design.measured(layout, self._order_by_reads()[self.kept])
+        self.effects, self.spreads, self.scores = (
+            self._by_guide(changes, name) for name in ("effect", "spread", "score")
         )
-        changes, reads = self._measure(layout, by_controls)
-        usable = ~np.isnan(changes).all(axis=1)
-        layout = layout.without(~usable, "too few reads in the reference").compact()
-        self.turn = self._turns(layout, reads[usable])
-        # Sets take guides in the order 1, 2, 2, 1, which balances their reads.
-        self.use(layout.split((self.turn.to_numpy() + 1) // 2 % 2, "guide set", "set"))
-        self.changes = changes[usable][layout.rows.index.get_indexer(self.layout.rows.index)]
-        self.spread = np.array([robust_spread(own[~np.isnan(own)]) for own in self.changes.T])
-        self.blocks = self.declared_blocks()
-        self._group_controls()
-        self.assay = Assay(
-            **self.test_without_model(),
+        self.ranked = self._test(changes)
+        self._check_baseline()
+        self.settings = design.given
+        self.assay = self._assay()
+
+    def _conditions(self) -> pd.DataFrame:
+        """List each condition with its screened and reference columns."""
+        own = self.design.comparisons
+        columns = [[", ".join(one.samples), ", ".join(one.reference)] for one in own.values()]
+        return pd.DataFrame(columns, list(own), ["samples", "reference"])
+
+    def annotated_genes(self) -> pd.DataFrame:
+        return self._conditions().iloc[self.genes.to_numpy()]
+
+    def _order_by_reads(self) -> np.ndarray:
+        """Number the guides by their reads in the references, so that no name or order counts."""
+        references = sorted({name for own in self.comparisons.values() for name in own.reference})
+        reads = self.counts.reads
+        before, anywhere = (
+            np.nan_to_num(reads[own].to_numpy()) for own in (references, self.cultures)
+        )
+        return np.argsort(np.lexsort([(anywhere**2).sum(axis=1), -before.sum(axis=1)]))
+
+    def _by_guide(self, changes: list[Changes], name: str) -> np.ndarray:
+        return np.column_stack([getattr(own, name)[self.kept] for own in changes])
+
+    def _assay(self) -> Assay:
+        settings, comparisons = self.settings, self.comparisons.values()
+        effect = "difference in log2 fold change" if settings.interaction else "log2 fold change"
+        if settings.trend:
+            timed = is_named(settings.trend, "time")
+            effect += f" per {'unit of' if timed else 'tenfold'} {settings.trend}"
+        if unused := [name for name in self.design.reads if name not in self.cultures]:
+            self.notes.append(f"These columns of counts were not used: {listing(unused, 24)}.")
+        if missing := int(self.counts.reads[self.cultures].isna().to_numpy().sum()):
+            self.notes.append(f"Left out: {counted(missing, 'missing count')}.")
+        obstacle = "`validation: paper` only measures agreement. Remove it to get hits."
+        facts = {
+            "test": "ranks",
+            "centred_on": "controls" if self.layout.is_control.sum() >= LEAST_CONTROLS else "all",
+            "least_reads": LEAST_READS,
+            "paired_by": next((own.paired_by for own in comparisons if own.paired_by), None),
+            "conditions": {
+                name: {
+                    "samples": own.samples,
+                    "reference": own.reference,
+                    "cultures_tested": own.degrees > 0,
+                }
+                for name, own in self.comparisons.items()
+            },
+            "cultures_tested": any(own.degrees for own in comparisons),
+            "missing_counts": missing,
+            "unused_columns": unused,
+            "pools": self.design.settings.strata,
+        }
+        return Assay(
+            test=None if self.follows_paper else "ranks",
+            obstacle=obstacle if self.follows_paper else None,
+            method="guides",
+            facts=facts,
             row="guide",
             readout="condition",
             replicate="guide set",
-            effect="log2 fold change",
-            level="log2 fold change",
-            methods=[
-                "Each guide's log2 fold change from the reference was centred on the median "
-                f"{'control guide' if by_controls else 'guide'} and averaged over cultures.",
-                "Each target's guides were dealt into two sets, which served as replicates.",
-            ],
-            assumptions=["Guides of one target share no off-target or copy-number effect."],
-            caveat="Two sets of each target's guides confirm one another, since cultures share "
-            "their guides and their reference. So a hit does not rest on one guide.",
-            shift_advice="check the reference",
-            sharing_advice="",
+            effect=effect,
+            level=effect,
         )
 
-    def _measure(self, layout: Layout, by_controls: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Return each guide's fold change in each condition, and its reads in the references."""
-        screen, everything = self.screen, list(self.conditions.values())
-        counts = screen.matrix.dense(layout.rows.index.to_numpy(), np.arange(len(screen.var)))
-        chosen = [everything[number] for number in self.genes]
-        samples, references = (
-            np.unique(np.concatenate(side)) for side in zip(*chosen, strict=True)
-        )
-        if not (counts[:, [*samples, *references]] >= 0).all():
-            raise InputError(f"{screen.name} has missing or negative counts. Give raw read counts.")
-        centre = layout.is_control if by_controls else np.ones(len(counts), bool)
-        changes = [_fold_changes(counts, own, reference, centre) for own, reference in chosen]
-        return np.column_stack(changes), counts[:, references].sum(axis=1)
+    def _ask_about_pools(self, changes: list[Changes]) -> None:
+        """Stop if an undeclared column divides the library into parts that shift as a whole."""
+        settings, rows = self.design.settings, self.design.usable.rows.index
+        declared = {*settings.perturbation, *settings.strata, *settings.ignore, "guide", "target"}
+        is_target = self.counts.target >= 0
+        for column, cells in self.screen.obs.items():
+            if column in declared or not 1 < cells.nunique() <= _MOST_POOLS:
+                continue
+            labels = as_labels(cells)[rows][is_target]
+            for name, own in zip(self.comparisons, changes, strict=True):
+                scores = pd.Series(own.score[is_target] / self.counts.noise(own.score))
+                parts = scores.groupby(labels, observed=True).agg(["median", "count"])
+                middles = parts.loc[parts["count"] >= _LEAST_POOL, "median"]
+                if middles.max() - middles.min() > 1:
+                    raise InputError(
+                        f"In {self.screen.name}, guides whose {column!r} is {middles.idxmin()!r} "
+                        f"fall as a group in {name!r}, against those with {middles.idxmax()!r}. "
+                        "If these are sub-pools that were grown or sequenced apart, add "
+                        f"{config_line('strata', [*self.design.given.strata, str(column)])}. If "
+                        "the column only describes the targets, add "
+                        f"{config_line('ignore', [*settings.ignore, str(column)])}."
+                    )
 
-    def _turns(self, layout: Layout, reads: np.ndarray) -> pd.Series:
-        """Number each target's guides from the best read, so the file's order cannot matter."""
-        names = self.screen.obs["guide"].to_numpy(object)[layout.rows.index]
-        ranked = layout.rows.assign(reads=-reads, tie=pd.util.hash_array(names, categorize=False))
-        turn = ranked.sort_values(["reads", "tie"]).groupby("perturbation").cumcount().sort_index()
-        if not turn[~layout.is_control].any():
+    def _check_baseline(self) -> None:
+        """Without control guides, the commonest change is taken for none. That can be wrong."""
+        if self.layout.is_control.sum() >= LEAST_CONTROLS:
+            return
+        statistic = self.ranked.statistic[: self.shape[1]]
+        up, down = (np.mean(side * statistic > _CLEAR_SCORE, axis=0) for side in (1, -1))
+        remedy = "Name non-targeting guides, or targets that do nothing, in `control`."
+        if up.max() > _MANY_TARGETS:
+            worst = np.argmax(up)
+            examples = np.array(joined(self.layout.perturbations))[
+                statistic[:, worst] > _CLEAR_SCORE
+            ]
             raise InputError(
-                f"Every target of {layout.source} has one guide, which nothing confirms."
+                f"In {self.genes.index[worst]!r}, {up.max():.0%} of the targets rise against the "
+                f"rest, such as {listing(examples, 3)}. Without control guides, the counts cannot "
+                f"tell whether these rose or the rest fell. {remedy}"
             )
-        return turn
-
-    def _listed_conditions(self) -> pd.DataFrame:
-        """List each condition with its screened and reference columns."""
-        names = self.screen.var.index
-        columns = [[", ".join(names[side]) for side in pair] for pair in self.conditions.values()]
-        return pd.DataFrame(columns, list(self.conditions), ["samples", "reference"])
-
-    def annotated_genes(self) -> pd.DataFrame:
-        return self._listed_conditions().iloc[self.genes.to_numpy()]
-
-    def _columns(self, names: list[str], setting: str) -> list[int]:
-        known = list(self.screen.var.index)
-        return [column for name in names for column in find(known, name, setting, "header")]
-
-    def _conditions(self) -> dict[str, tuple[list[int], list[int]]]:
-        """Give each condition its screened columns and its reference columns."""
-        names = self.screen.var.index
-        samples = self.settings.samples
-        reference = self.settings.reference
-        listed = (
-            [n for own in reference.values() for n in own]
-            if isinstance(reference, dict)
-            else reference
-        )
-        references = self._columns(listed, "reference")
-        if isinstance(samples, dict):
-            groups = {name: self._columns(own, "samples") for name, own in samples.items()}
-        else:
-            others = [column for column in range(len(names)) if column not in references]
-            groups = {}
-            for column in self._columns(samples, "samples") or others:
-                condition = _CULTURE.sub("", names[column]) or names[column]
-                groups.setdefault(condition, []).append(column)
-            told = "; ".join(f"{name}: {', '.join(names[own])}" for name, own in groups.items())
-            self.notes.append(
-                f"Conditions were read from the columns' names ({told}). `samples` can regroup "
-                "them."
+        if down.max() > _MANY_TARGETS:
+            self.warnings.append(
+                f"Up to {down.max():.0%} of the targets fall in a condition, and there are no "
+                f"control guides, so the commonest change was taken for none. {remedy}"
             )
-        screened = [column for own in groups.values() for column in own]
-        if not screened:
-            raise InputError(f"{self.screen.name} has no column of counts besides the reference.")
-        if both := set(screened) & set(references):
-            raise InputError(
-                f"{listing(names[sorted(both)])} is under both `samples` and `reference`."
-            )
-        if not isinstance(reference, dict):
-            return {name: (own, _nearest(name, names, references)) for name, own in groups.items()}
-        if missing := groups.keys() - reference.keys():
-            raise InputError(
-                f"`reference` gives no column for the conditions {listing(sorted(missing))}."
-            )
-        return {
-            name: (own, self._columns(reference[name], "reference")) for name, own in groups.items()
-        }
 
-    def _group_controls(self) -> None:
-        """Deal control guides into decoys that have as many guides as a typical target."""
-        rows, is_control = self.layout.rows, self.layout.is_control
-        self.typical = int(rows[~is_control].groupby("perturbation").size().median())
-        decoys = self.turn.loc[rows.index].to_numpy() // max(self.typical, 2)
-        count = 0 if self.follows_paper else is_control.sum() // max(self.typical, 2)
-        self.decoy_of = np.where(is_control & (decoys < count), decoys, CONTROL)
-        self.decoy_names = [f"control guides {number + 1}" for number in range(count)]
+    def _test(self, changes: list[Changes]) -> Ranked:
+        """Test the targets and then the decoys, on their guides and between cultures."""
+        target, count = self.layout.rows["perturbation"].to_numpy(), self.shape[1]
+        groups = np.where(self.decoy_of >= 0, count + self.decoy_of, target)
+        ranked = rank_targets(self._by_guide(changes, "score"), groups, self.layout.is_control)
+        measured = np.unique(self.counts.target[self.kept & (self.counts.target >= 0)])
+        for statistic, own in zip(ranked.statistic.T, changes, strict=True):
+            if own.between_cultures is not None:
+                statistic[:count] = supported_by(statistic[:count], own.between_cultures[measured])
+        return ranked
 
-    def _mean(
-        self, guides: np.ndarray, members: np.ndarray, count: int
+    def _by_set(
+        self, values: np.ndarray, members: np.ndarray, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean change of each set and member, and its variance."""
-        groups = self.layout.rows["replicate"].to_numpy()[guides] * count + members
-        add = adder(groups, np.arange(len(guides)), (2 * count, len(guides)))
-        changes = self.changes[guides]
-        present = (add @ ~np.isnan(changes)).reshape(2, count, -1)
+        """Return ``[set, member, condition]`` the mean of the guides' values, and their worth."""
+        guides = np.flatnonzero(members >= 0)
+        groups = self.layout.rows["replicate"].to_numpy()[guides] * count + members[guides]
+        add, shape = adder(groups, guides, (2 * count, len(values))), (2, count, values.shape[1])
+        present = (add @ ~np.isnan(values)).reshape(shape)
         present[present == 0] = np.nan
         # A target with dozens of guides is still one locus, which may drift as a whole.
-        worth = np.minimum(present, self.typical)
-        totals = (add @ np.nan_to_num(changes)).reshape(present.shape)
-        return totals / present, self.spread**2 / worth
+        worth = np.minimum(present, self.design.typical_guides)
+        return (add @ np.nan_to_num(values)).reshape(shape) / present, worth
+
+    def _z(self, members: np.ndarray, count: int) -> np.ndarray:
+        mean, worth = self._by_set(self.scores, members, count)
+        return (mean * np.sqrt(worth)).astype(np.float32)
+
+    def _error(self, spreads: np.ndarray) -> np.ndarray:
+        target = self.layout.rows["perturbation"].to_numpy()
+        variance, worth = self._by_set(spreads**2, target, self.shape[1])
+        return self.error_of_mean(variance / worth).astype(np.float32)
 
     def score(self, tile: Tile) -> ScoredTile:
-        guides = np.flatnonzero(~self.layout.is_control)
-        rows, changes = self.layout.rows.iloc[guides], self.changes[guides]
-        target = rows["perturbation"].to_numpy()
-        effect, variance = self._mean(guides, target, self.shape[1])
-        z = (effect / np.sqrt(variance)).astype(np.float32)
-        places = rows.drop_duplicates()
+        target, count = self.layout.rows["perturbation"].to_numpy(), self.shape[1]
+        z, guides = self._z(target, count), np.flatnonzero(target >= 0)
+        places = self.layout.rows.iloc[guides].drop_duplicates()
         own = z[places["replicate"], places["perturbation"]]
-        by_target = adder(target, np.arange(len(guides)), (self.shape[1], len(guides)))
+        by_target = adder(target[guides], guides, (count, len(target)))
         return ScoredTile(
             z,
             tally_rows(places, own, places["perturbation"].to_numpy(), claims_of_others(z, STRONG)),
-            effect=effect.astype(np.float32),
-            error=self.error_of_mean(variance).astype(np.float32),
-            guides_up=(by_target @ (changes > 0)).astype(np.uint16),
-            guides_down=(by_target @ (changes <= 0)).astype(np.uint16),
+            effect=self._by_set(self.effects, target, count)[0].astype(np.float32),
+            error=self._error(self.spreads),
+            guides_up=(by_target @ (self.effects > 0)).astype(np.uint16),
+            guides_down=(by_target @ (self.effects <= 0)).astype(np.uint16),
         )
 
     def decoy_evidence(self) -> np.ndarray:
-        guides = np.flatnonzero(self.decoy_of >= 0)
-        if not len(guides):
-            return super().decoy_evidence()
-        effect, variance = self._mean(guides, self.decoy_of[guides], len(self.decoy_names))
-        return (effect / np.sqrt(variance)).astype(np.float32)
+        return self._z(self.decoy_of, len(self.decoy_names))
 
     def control_level(self) -> np.ndarray:
-        return pd.DataFrame(self.changes[self.layout.is_control]).median().to_numpy()
+        return pd.DataFrame(self.effects[self.layout.is_control]).median().to_numpy()
 
     def fingerprint(self) -> np.ndarray:
-        matrix = self.screen.matrix
-        return np.sort(
-            matrix.dense(np.arange(matrix.shape[0]), np.arange(matrix.shape[1])).sum(axis=0)
+        return np.sort(self.design.reads.sum().to_numpy())
+
+    def tested(self, scores: Scores) -> Scores:
+        scores = replace(scores, tables={"guides": self._guide_table()})
+        if self.follows_paper:
+            return scores
+        scores = replace(scores, hits=(hits := as_hits(self.ranked.statistic, self.shape[1])))
+        if self.settings.interaction:
+            matrices = {
+                name: self._of_targets(self._by_guide(self._measure_parts(level), "effect"))
+                for name, level in (("effect_first", 1), ("effect_second", 0))
+            }
+            return replace(scores, matrices=matrices)
+        return self._with_doses(scores, hits) if self.settings.trend else scores
+
+    def _measure_parts(self, level: float) -> list[Changes]:
+        return [measure(self.counts, own.parts[level]) for own in self.comparisons.values()]
+
+    def _of_targets(self, values: np.ndarray) -> np.ndarray:
+        """Average the two sets of each target's guides, as its reported effect does."""
+        target = self.layout.rows["perturbation"].to_numpy()
+        means = np.ma.masked_invalid(self._by_set(values, target, self.shape[1])[0])
+        return means.mean(axis=0).filled(np.nan).astype(np.float32)
+
+    def _with_doses(self, scores: Scores, hits: Hits) -> Scores:
+        """Test each dose on its own, and list the doses of every likely trend."""
+        lowest, tables = np.full(self.shape[1:], np.nan, np.float32), []
+        for column, (name, comparison) in enumerate(self.comparisons.items()):
+            doses = sorted(comparison.parts)
+            changes = [measure(self.counts, comparison.parts[dose]) for dose in doses]
+            each = as_hits(self._test(changes).statistic, self.shape[1])
+            agrees = each.statistic * hits.statistic[:, [column]] > 0
+            is_active = agrees & (each.q_value <= _ACTIVE_Q)
+            lowest[:, column] = np.fmin.reduce(np.where(is_active, doses, np.nan), axis=1)
+            rows = np.flatnonzero(hits.q_value[:, column] <= _LISTED_Q)
+            effects, spreads = (self._by_guide(changes, key) for key in ("effect", "spread"))
+            table = {
+                "perturbation": np.repeat(np.array(scores.names, object)[rows], len(doses)),
+                "gene": name,
+                "dose": np.tile(doses, len(rows)),
+                "effect": self._of_targets(effects)[rows].ravel(),
+                "effect_se": self._error(spreads)[rows].ravel(),
+                "q_value": each.q_value[rows].ravel(),
+            }
+            tables.append(pd.DataFrame(table))
+        tables_by_name = scores.tables | {"doses": pd.concat(tables, ignore_index=True)}
+        return replace(scores, tables=tables_by_name, matrices={"lowest_active_dose": lowest})
+
+    def _guide_table(self) -> pd.DataFrame:
+        """List each guide in each condition where it has enough reads."""
+        rows, columns = np.nonzero(~np.isnan(self.scores))
+        obs, places = self.screen.obs, self.layout.rows.index[rows]
+        target = self.layout.rows["perturbation"].to_numpy()[rows]
+        effect, reads = self.effects[rows, columns], self.counts.reads[self.kept]
+        columns_of = {
+            "guide": obs["guide"].array[places],
+            "perturbation": self._targets[rows],
+            "gene": pd.Categorical.from_codes(columns, self.genes.index),
+            "control": target < 0,
+        }
+        for name, side in (("reads_reference", "reference"), ("reads_sample", "samples")):
+            totals = [
+                np.nansum(reads[getattr(own, side)], axis=1) for own in self.comparisons.values()
+            ]
+            columns_of[name] = np.array(totals, np.float32)[columns, rows]
+        overall = self._of_targets(self.effects)[target, columns]
+        return pd.DataFrame(
+            columns_of
+            | {
+                "effect": effect.astype(np.float32),
+                "p_value": self.ranked.guide_p[rows, columns].astype(np.float32),
+                "agrees": ((effect > 0) == (overall > 0)) & (target >= 0),
+            }
         )
 
+    @cached_property
+    def _targets(self) -> pd.Categorical:
+        """Name each guide's target. A control keeps its own label."""
+        layout, column = self.layout, self.design.settings.perturbation[0]
+        controls = as_labels(self.screen.obs[column].iloc[layout.rows.index[layout.is_control]])
+        controls, names = controls.remove_unused_categories(), joined(layout.perturbations)
+        codes = layout.rows["perturbation"].to_numpy(copy=True)
+        codes[layout.is_control] = len(names) + controls.codes.astype(int)
+        return pd.Categorical.from_codes(codes, pd.Index([*names, *controls.categories], object))
 
-def _nearest(condition: str, names: pd.Index, references: list[int]) -> list[int]:
-    """Choose the references that share most words with a condition, as a cell line's do."""
-    words = [re.split(r"[ ._-]+", name) for name in (condition, *names[references])]
-    shared = [len(set(words[0]) & set(own)) for own in words[1:]]
-    return [
-        column for column, count in zip(references, shared, strict=True) if count == max(shared)
-    ]
-
-
-def _fold_changes(
-    counts: np.ndarray, samples: list[int], reference: list[int], centre: np.ndarray
-) -> np.ndarray:
-    """Return each guide's mean log2 fold change; NaN if the reference barely holds it."""
-    before = counts[:, reference].sum(axis=1, dtype=float)
-    usable = before >= max(min(_LEAST_READS, 0.1 * np.median(before)), 1)
-    after = counts[usable][:, samples].astype(float)
-    if not usable.any() or not after.sum(axis=0).all():
-        raise InputError(
-            "A reference or a screened column holds no reads. Check `reference` and `samples`."
-        )
-    expected = before[usable, None] * after.sum(axis=0) / before[usable].sum()
-    added = np.maximum(_PSEUDOCOUNT * np.median(expected, axis=0), 0.5)
-    logs = np.log2((after + added) / (expected + added))
-    middle = np.median(logs[centre[usable]] if centre[usable].any() else logs, axis=0)
-    changes = np.full(len(counts), np.nan)
-    changes[usable] = (logs - middle).mean(axis=1)
-    return changes
+    def _decoy_labels(self) -> pd.DataFrame:
+        decoys, first_rows = np.unique(self.decoy_of, return_index=True)
+        labels = self._targets[first_rows[decoys >= 0]]
+        return pd.DataFrame({"name": self.decoy_names, "control": list(labels)})
