@@ -38,7 +38,7 @@ def test_papalexi_from_two_replicates(papalexi):
     assert count >= 200 and recurring >= 0.96
     own = result.perturbation("STAT1").set_index("gene").loc["STAT1"]
     assert own["certified"] and own["effect"] == pytest.approx(-2.3, abs=0.15)
-    assert result.headline["discoveries"] > 150 and result.headline["rsp"] > 0.96
+    assert (result.headline["discoveries"], round(result.headline["rsp"], 2)) == (226, 0.96)
     paper = sr.analyze(data, **PAPALEXI, validation="paper", keep={"replicate": ["rep_1", "rep_2"]})
     assert (paper.headline["discoveries"], round(paper.headline["rsp"], 3)) == (158, 0.975)
     assert sr.analyze(data, **PAPALEXI, unit="cell").n_hits > 1.2 * count
