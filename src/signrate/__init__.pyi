@@ -31,5 +31,6 @@ from signrate.studies.orderings import order_replicates as order_replicates
 from signrate.studies.planning import Planning as Planning
 from signrate.table_analysis import TableAnalysis as TableAnalysis
 from signrate.table_analysis import analyze_table as analyze_table
+from signrate.table_analysis import analyze_table_file as analyze_table_file
 
 __version__: str

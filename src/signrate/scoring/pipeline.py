@@ -11,6 +11,7 @@ import pandas as pd
 
 from signrate.design.design import Design
 from signrate.errors import InputError, nearest
+from signrate.hits.gene_sets import with_gene_sets
 from signrate.io.h5ad_writer import writing
 from signrate.io.hdf5 import open_unlocked
 from signrate.io.screen import Screen
@@ -82,7 +83,7 @@ def score(scorer: Scorer) -> Scores:
             layers[name][..., tile.perturbations, tile.genes] = values
     stored = {"votes": "stored_votes", "evidence": "stored_evidence", "effect": "stored_effects"}
     fields = {stored.get(name, name): values for name, values in layers.items()}
-    return scorer.tested(scorer.describe(confirmations=pd.concat(confirmations), **fields))
+    return _tested(scorer, scorer.describe(confirmations=pd.concat(confirmations), **fields))
 
 
 def write_scores(scorer: Scorer, path: str | Path) -> None:
@@ -112,6 +113,10 @@ def join_parts(scorer: Scorer, paths: Sequence[str | Path], path: str | Path) ->
                     yield tile, ScoredTile(confirmations=confirmations, **fields)
 
     _write(scorer, read(), path)
+
+
+def _tested(scorer: Scorer, scores: Scores) -> Scores:
+    return with_gene_sets(scorer.tested(scores), scorer.gene_sets, scorer.threads)
 
 
 def _scored(scorer: Scorer, tiles: list[Tile]) -> Iterator[tuple[Tile, ScoredTile]]:
@@ -145,7 +150,7 @@ def _write(scorer: Scorer, scored_tiles: Scored, path: str | Path) -> None:
             stored_effects=effects or None,
             error=layers.get("error"),
         )
-        scores = scorer.tested(scores)
+        scores = _tested(scorer, scores)
         tests = {name: getattr(scores.hits, name) for name in _TESTS if scores.hits is not None}
         for name, values in (tests | scores.matrices).items():
             out.write(f"layers/{name}", values)
