@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from scipy import stats
+from scipy import sparse, stats
 
 import signrate as sr
 from signrate.design.guides_comparisons import Comparison
 from signrate.draft import draft_config
+from signrate.io import open_screen
+from signrate.scoring.pipeline import plan
+from signrate.settings import Settings
 
 TARGETS = 300
 FIRST, SECOND = range(20), range(20, 40)
@@ -268,3 +271,15 @@ def test_a_trend_gives_each_dose_and_the_lowest_active_one(with_sheet):
     )
     with pytest.raises(sr.InputError, match="at least 3 values"):
         analyze(table, **settings, drop={"dose": "1 uM"})
+
+
+def test_a_set_whose_targets_vary_together_between_cultures_is_no_hit():
+    strength = [1.0, -0.6, 0.2, 0.9, -0.4, -0.9, 0.5, -0.3]
+    changes = [effect(FIRST, own) + effect(SECOND, 0.4 * (n < 4)) for n, own in enumerate(strength)]
+    table = counts(dict(zip("abcdefgh", changes, strict=True)))
+    settings = Settings(kind="guides", samples={"x": list("abcd")}, reference=list("efgh"))
+    scorer = plan(open_screen(table, settings), settings)
+    names = scorer.layout.perturbations.iloc[:, 0]
+    members = [names.isin([f"G{n}" for n in own]) for own in (FIRST, SECOND)]
+    varying, real = scorer.test_sets(sparse.csc_array(np.column_stack(members))).q_value[:, 0]
+    assert real < 0.01 and varying > 0.1

@@ -29,7 +29,7 @@ class Conditions:
     warnings: list[str] = field(default_factory=list)
 
 
-def listed(setting: dict[str, list[str]] | list[str]) -> list[str]:
+def listed(setting: dict[str, list[Any]] | list[Any]) -> list[Any]:
     """Return all that `reference` or `samples` lists, for any condition."""
     lists = setting.values() if isinstance(setting, dict) else [setting]
     return list(dict.fromkeys(name for own in lists for name in own))
@@ -38,7 +38,8 @@ def listed(setting: dict[str, list[str]] | list[str]) -> list[str]:
 def from_columns(counts: GuideCounts, headers: list[str], settings: Settings) -> Conditions:
     """Follow `reference` and `samples`. Of the `headers`, only those that `counts` has are used."""
     groups, references = _columns_by_condition(counts, headers, settings)
-    comparisons, completed, warnings = {}, {}, []
+    comparisons, warnings = {}, []
+    completed: dict[str, Any] = {}
     for name, samples in groups.items():
         if both := [column for column in samples if column in references[name]]:
             raise InputError(f"{listing(both)} is under both `samples` and `reference`.")
@@ -87,10 +88,11 @@ def _columns_by_condition(
         references = {name: columns(reference[name], "reference") for name in groups}
     else:
         references = nearest_references(list(groups), all_references)
-    return tuple(
-        {name: [one for one in own if one in counts.reads] for name, own in side.items()}
-        for side in (groups, references)
-    )
+
+    def usable(side: dict[str, list[str]]) -> dict[str, list[str]]:
+        return {name: [one for one in own if one in counts.reads] for name, own in side.items()}
+
+    return usable(groups), usable(references)
 
 
 def _paired(counts: GuideCounts, comparison: Comparison) -> Comparison:

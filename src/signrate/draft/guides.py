@@ -117,7 +117,7 @@ def _draft_columns(draft: Draft, screen: Screen) -> None:
 def _starts(conditions: list[str], columns: list[str]) -> dict[str, list[str]]:
     """Group the cultures of day 0, unless conditions tell them apart, as batches of plasmid."""
     taken = list(nearest_references(conditions, columns).values()) if columns else []
-    starts = {}
+    starts: Reading = {}
     for name, own in cultures_by_name(columns).items():
         are_alike = all(len({column in some for column in own}) == 1 for some in taken)
         starts |= {name: list(own)} if are_alike else {column: [column] for column in own}
@@ -129,7 +129,8 @@ def _groupings(screen: Screen, samples: Reading, references: Reading) -> list[Re
     reads = without_failed(reads_of(screen, Settings(kind="guides")))[0]
     target = as_labels(screen.obs["target"]).codes.astype(int)
     counts = GuideCounts(reads, target, np.zeros(len(target), int))
-    together, apart = {}, {}
+    together: Reading = {}
+    apart: Reading = {}
     for name, columns in samples.items():
         own, reference = (
             [column for column in side if column in reads]

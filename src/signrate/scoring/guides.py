@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from signrate.design.genes import choose_genes
 from signrate.design.guides import GuideDesign, counts_of
 from signrate.design.guides_comparisons import LEAST_CONTROLS
 from signrate.errors import InputError, counted, listing
 from signrate.guesses import is_named
-from signrate.hits.guides import Ranked, as_hits, rank_targets, supported_by
+from signrate.hits.guides import Ranked, as_hits, rank_sets, rank_targets, supported_by
 from signrate.labels import as_labels, joined
 from signrate.scoring.confirmations import claims_of_others, tally_rows
 from signrate.scoring.guides_changes import LEAST_READS, Changes, measure
@@ -45,12 +46,13 @@ class GuideScorer(Scorer):
         self._ask_about_pools(changes)
 
         self.kept = np.any([~np.isnan(own.score) for own in changes], axis=0)
+        self.measured = np.unique(self.counts.target[self.kept & (self.counts.target >= 0)])
         layout = layout.without(~self.kept, "too few reads").compact()
         self.design = design.measured(layout, self._order_by_reads()[self.kept])
         self.effects, self.spreads, self.scores = (
             self._by_guide(changes, name) for name in ("effect", "spread", "score")
         )
-        self.ranked = self._test(changes)
+        self.ranked, self.by_culture = self._test(changes), [own.cultures for own in changes]
         self._check_baseline()
         self.settings = design.given
         self.assay = self._assay()
@@ -168,11 +170,23 @@ class GuideScorer(Scorer):
         target, count = self.layout.rows["perturbation"].to_numpy(), self.shape[1]
         groups = np.where(self.decoy_of >= 0, count + self.decoy_of, target)
         ranked = rank_targets(self._by_guide(changes, "score"), groups, self.layout.is_control)
-        measured = np.unique(self.counts.target[self.kept & (self.counts.target >= 0)])
         for statistic, own in zip(ranked.statistic.T, changes, strict=True):
-            if own.between_cultures is not None:
-                statistic[:count] = supported_by(statistic[:count], own.between_cultures[measured])
+            if own.cultures:
+                statistic[:count] = supported_by(
+                    statistic[:count], own.cultures.test()[self.measured]
+                )
         return ranked
+
+    def test_sets(self, members: sparse.sparray) -> Hits:
+        """Test sets of targets by their members' ranks and, as a whole, between cultures."""
+        statistic = rank_sets(self.ranked.statistic[: self.shape[1]], members)
+        everyone = adder(
+            self.measured, np.arange(self.shape[1]), (self.counts.target.max() + 1, self.shape[1])
+        )
+        for own, cultures in zip(statistic.T, self.by_culture, strict=True):
+            if cultures:
+                own[:] = supported_by(own, cultures.of_sets(everyone @ members).test())
+        return as_hits(statistic, len(statistic))
 
     def _by_set(
         self, values: np.ndarray, members: np.ndarray, count: int

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from signrate.design.guides_comparisons import Comparison, GuideCounts, row_means
 from signrate.stats.noise import as_normal, moderate, robust_spread
@@ -11,6 +12,32 @@ from signrate.stats.noise import as_normal, moderate, robust_spread
 LEAST_READS = 30
 _PSEUDOCOUNT = 0.01  # For effects, as a share of the median guide. Scores take a larger one.
 _GUIDES_PER_STEP, _MOST_STEPS = 400, 20
+
+
+class Cultures(NamedTuple):
+    """Each target's change and ``residuals[target, culture]``, in units of its guides' noise."""
+
+    change: np.ndarray
+    residuals: np.ndarray
+    degrees: int
+    information: np.ndarray
+
+    def of_sets(self, members: sparse.sparray) -> "Cultures":
+        """Add up the targets of each set, culture by culture, so that their correlation counts."""
+        sizes = members.T @ (self.information > 0).astype(float)
+        scale = sizes.clip(1) ** -0.5
+        change, residuals = members.T @ self.change, members.T @ self.residuals
+        return Cultures(change * scale, residuals * scale[:, None], self.degrees, sizes)
+
+    def test(self) -> np.ndarray:
+        """Return a moderated t between cultures, as a normal score.
+
+        A target whose effect varies with a culture's strength gets a large error of its own.
+        """
+        degrees = np.where(self.information > 0, self.degrees, 0)
+        level = np.log(np.where(degrees, self.information, np.nan))
+        variance, degrees = moderate((self.residuals**2).sum(axis=1), degrees, level)
+        return as_normal(self.change / np.sqrt(variance), degrees)
 
 
 class Changes(NamedTuple):
@@ -21,14 +48,14 @@ class Changes(NamedTuple):
     effect, spread, score
         For each guide: its log2 fold change, how much guides of like abundance differ, and the
         first over the second.
-    between_cultures
-        For each target, a moderated t as a normal score. None without several cultures a side.
+    cultures
+        None without several cultures a side.
     """
 
     effect: np.ndarray
     spread: np.ndarray
     score: np.ndarray
-    between_cultures: np.ndarray | None
+    cultures: Cultures | None
 
 
 def measure(counts: GuideCounts, comparison: Comparison) -> Changes:
@@ -52,12 +79,11 @@ def measure(counts: GuideCounts, comparison: Comparison) -> Changes:
 
     plain_logs = np.where(np.isnan(logs), np.nan, counts.logs(comparison.cultures, _PSEUDOCOUNT))
     effect = _fit(counts.levelled(plain_logs, unchanged), comparison)[0]
-    t = (
-        _between_cultures(counts, comparison, change, residuals, spread)
-        if comparison.degrees
-        else None
-    )
-    return Changes(effect, spread, change / spread, t)
+    cultures = None
+    if comparison.degrees:
+        columns = np.column_stack([change / np.linalg.norm(weights), residuals])
+        cultures = _by_target(counts, columns, spread, comparison.degrees)
+    return Changes(effect, spread, change / spread, cultures)
 
 
 def _fit(logs: np.ndarray, comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
@@ -87,27 +113,11 @@ def _spread(change: np.ndarray, before: np.ndarray, at: np.ndarray) -> np.ndarra
     return np.interp(at, [np.median(before[own]) for own in steps], spreads)
 
 
-def _between_cultures(
-    counts: GuideCounts,
-    comparison: Comparison,
-    change: np.ndarray,
-    residuals: np.ndarray,
-    spread: np.ndarray,
-) -> np.ndarray:
-    """Judge each target's mean change by how its own cultures scatter, moderated over targets.
-
-    A target whose effect varies with a culture's strength thus gets a large error of its own.
-    """
-    precision = spread**-2
-    information, sizes = counts.means(precision)
-    information = np.where(sizes > 0, information, np.nan)
-
-    def standardised(values: np.ndarray) -> np.ndarray:
-        return counts.means(precision * values)[0] * np.sqrt(sizes / information)
-
-    squares = np.nan_to_num(sum(standardised(own) ** 2 for own in residuals.T))
-    degrees = np.where(sizes > 0, comparison.degrees, 0)
-    variance, degrees = moderate(squares, degrees, np.log(information * sizes))
-    return as_normal(
-        standardised(change) / np.sqrt(variance * np.sum(comparison.model()[0] ** 2)), degrees
-    )
+def _by_target(
+    counts: GuideCounts, columns: np.ndarray, spread: np.ndarray, degrees: int
+) -> Cultures:
+    """Average the guides' change and residuals over each target, weighted by their precision."""
+    precision, sizes = counts.means(spread**-2)
+    scale = np.sqrt(sizes / np.where(sizes > 0, precision, 1))
+    change, *residuals = (counts.means(own / spread**2)[0] * scale for own in columns.T)
+    return Cultures(change, np.column_stack(residuals), degrees, precision * sizes)
