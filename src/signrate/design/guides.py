@@ -26,6 +26,7 @@ from signrate.labels import as_labels, text_of
 from signrate.settings import Settings, config_line, several
 
 _FAILED_DEPTH = 0.1  # A culture has failed if it has this share of the usual reads, or less.
+_ENOUGH_READS = 30  # Unless it has so many a guide, and the others were just sequenced deeply.
 _LARGEST_LOG = 30
 _OF_SHEET = ("replicate", "unit", "interaction", "trend")
 
@@ -80,13 +81,14 @@ class GuideDesign(Design):
     @cached_property
     def _turns(self) -> np.ndarray:
         """Number the guides within each target, and the controls among themselves."""
-        rows = self.usable.rows.assign(key=self._keys_of(self.usable))
-        turns = rows.sort_values("key").groupby("perturbation").cumcount()
-        if not turns[rows["perturbation"] != CONTROL].any():
+        order = np.argsort(self._keys_of(self.usable))
+        target, turns = self.usable.rows["perturbation"].to_numpy(), np.empty(len(order), int)
+        turns[order] = pd.Series(order).groupby(target[order], sort=False).cumcount()
+        if not turns[target != CONTROL].any():
             raise InputError(
                 f"Every target of {self.screen.name} has one guide, which nothing confirms."
             )
-        return turns.sort_index().to_numpy()
+        return turns
 
     @cached_property
     def _dealt(self) -> Layout:
@@ -136,9 +138,8 @@ def without_failed(reads: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Leave out the cultures with hardly any reads, and say so."""
     depths = reads.mean().fillna(0)
     usual = depths.quantile(interpolation="lower")
-    failed = reads.columns[
-        (depths <= _FAILED_DEPTH * usual) | (depths < min(1, depths.max() / 100))
-    ]
+    is_shallow = (depths <= _FAILED_DEPTH * usual) & (depths < _ENOUGH_READS)
+    failed = reads.columns[is_shallow | (depths < min(1, depths.max() / 100))]
     warning = (
         f"Left out as failed, with under {_FAILED_DEPTH:.0%} of the usual reads: {listing(failed)}."
     )

@@ -87,6 +87,12 @@ class Dissent(NamedTuple):
         )
 
 
+def median(values: np.ndarray) -> float:
+    """Return the median of the known values; NaN if there are none. Sorting is the quickest way."""
+    ordered = np.sort(values, axis=None)[: np.count_nonzero(~np.isnan(values))]
+    return ordered[[(len(ordered) - 1) // 2, len(ordered) // 2]].mean() if len(ordered) else np.nan
+
+
 def row_means(values: np.ndarray) -> np.ndarray:
     """Average each row's known values; NaN if it has none."""
     known, ones = ~np.isnan(values), np.ones(values.shape[1])
@@ -105,26 +111,33 @@ class GuideCounts:
     def logs(self, cultures: Sequence[str], pseudocount: float = _STEADYING) -> np.ndarray:
         """Return log2 counts, with each sub-pool scaled to one depth in all cultures."""
         reads = self.reads[list(cultures)].to_numpy(float)
-        logs = np.full(reads.shape, np.nan)
+        logs = np.empty(reads.shape, order="F")
         with warnings.catch_warnings(action="ignore"):  # A culture may lack a whole sub-pool.
             for own in self.pools:
-                depths = np.nanmean(reads[own], axis=0)
+                depths = row_means(reads[own].T)
                 scaled = reads[own] * (np.nanmean(depths) / depths)
-                logs[own] = np.log2(scaled + max(pseudocount * np.nanmedian(scaled), 0.5))
+                logs[own] = np.log2(scaled + max(pseudocount * median(scaled), 0.5))
         return logs
 
     def levelled(self, logs: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
         """Shift each culture's logs, so that the median of the `chosen` guides does not change."""
-        logs = logs.copy()
-        with warnings.catch_warnings(action="ignore"):
-            for own in self.pools:
-                some = logs[own if chosen is None else own[chosen[own]]]
-                logs[own] -= np.nanmedian(some - row_means(some)[:, None], axis=0)
+        logs = logs.copy(order="F")
+        departures = logs - row_means(logs)[:, None]
+        if chosen is not None:
+            departures[~chosen] = np.nan
+        for own in self.pools:
+            logs[own] -= [median(culture) for culture in departures[own].T]
         return logs
 
     @cached_property
-    def pools(self) -> list[np.ndarray]:
-        return [np.flatnonzero(self.pool == number) for number in np.unique(self.pool)]
+    def pools(self) -> list[np.ndarray | slice]:
+        numbers = pd.unique(self.pool)
+        return [self.pool == number for number in numbers] if len(numbers) > 1 else [slice(None)]
+
+    def measured_pools(self, values: np.ndarray) -> list[np.ndarray]:
+        """List the guides of each sub-pool that have a value."""
+        pools = (np.arange(len(values))[own][~np.isnan(values[own])] for own in self.pools)
+        return [own for own in pools if len(own)]
 
     def means(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each target's mean of its guides' `values`, and how many those are."""
@@ -137,7 +150,7 @@ class GuideCounts:
         means, sizes = (own[self.target] for own in self.means(changes))
         usable = (self.target >= 0) & (sizes > 1) & ~np.isnan(changes)
         gaps = (changes - means)[usable] / np.sqrt(1 - 1 / sizes[usable])
-        return max(MAD_TO_SD * float(np.median(np.abs(gaps))) if len(gaps) else 0, 1e-3)
+        return max(1e-3, MAD_TO_SD * median(np.abs(gaps)))
 
     def unchanged(self, changes: np.ndarray) -> np.ndarray:
         """Mark the guides around the peak of the changes that is nearest to the controls'.
@@ -145,9 +158,7 @@ class GuideCounts:
         Without controls it is the highest peak. The median would not do where many targets act.
         """
         reach, centres = 2 * self.noise(changes), np.full(len(changes), np.nan)
-        for own in (own[~np.isnan(changes[own])] for own in self.pools):
-            if not len(own):
-                continue
+        for own in self.measured_pools(changes):
             ordered, controls = np.sort(changes[own]), changes[own[self.target[own] < 0]]
             if len(controls) >= LEAST_CONTROLS:
                 centre = np.sort(controls)[len(controls) // 2]
@@ -165,7 +176,7 @@ class GuideCounts:
         """Say whether each sample departs from the others as its own reference does."""
         sides = np.split(self.levelled(self.logs([*samples, *reference])), 2, axis=1)
         first, second = (side - side.mean(axis=1, keepdims=True) for side in sides)
-        return bool(np.nanmedian(np.abs(first - second)) < np.nanmedian(np.abs(first + second)))
+        return bool(median(np.abs(first - second)) < median(np.abs(first + second)))
 
     def dissents(self, comparison: Comparison) -> list[Dissent]:
         """Find the donors or cultures of a plain comparison that disagree most with the rest."""

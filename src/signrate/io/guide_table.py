@@ -81,6 +81,8 @@ def read_guides(file: InputFile, settings: Settings, threads: int | None) -> Scr
     obs.index = distinct_names(np.asarray(obs["guide"]))
     var = pd.DataFrame(index=pd.Index(table.columns[is_sample], dtype=object))
     matrix = MemoryMatrix(np.ascontiguousarray(values), file.name, threads)
+    if empty := [name for name in obs if name and obs[name].isna().all()]:
+        notes.append(f"In {file.name}, nothing is listed under {listing(empty)}.")
     notes += gene_notes(file.name, obs["target"].cat.categories, 0)
     obs = obs.drop(columns="", errors="ignore")
     return Screen(file.name, obs, var, matrix, notes=notes, skipped=skipped)

@@ -48,7 +48,7 @@ class GuideScorer(Scorer):
         self.kept = np.any([~np.isnan(own.score) for own in changes], axis=0)
         self.measured = np.unique(self.counts.target[self.kept & (self.counts.target >= 0)])
         layout = layout.without(~self.kept, "too few reads").compact()
-        self.design = design.measured(layout, self._order_by_reads()[self.kept])
+        self.design = design.measured(layout, self._keys()[self.kept])
         self.effects, self.spreads, self.scores = (
             self._by_guide(changes, name) for name in ("effect", "spread", "score")
         )
@@ -66,14 +66,14 @@ class GuideScorer(Scorer):
     def annotated_genes(self) -> pd.DataFrame:
         return self._conditions().iloc[self.genes.to_numpy()]
 
-    def _order_by_reads(self) -> np.ndarray:
-        """Number the guides by their reads in the references, so that no name or order counts."""
+    def _keys(self) -> np.ndarray:
+        """Order the guides by their reads in the references, and then elsewhere: never by name."""
         references = sorted({name for own in self.comparisons.values() for name in own.reference})
-        reads = self.counts.reads
         before, anywhere = (
-            np.nan_to_num(reads[own].to_numpy()) for own in (references, self.cultures)
+            np.nansum(self.counts.reads[names].to_numpy() ** power, axis=1)
+            for names, power in ((references, 1), (self.cultures, 0.5))
         )
-        return np.argsort(np.lexsort([(anywhere**2).sum(axis=1), -before.sum(axis=1)]))
+        return -before - anywhere / (1 + anywhere.max())
 
     def _by_guide(self, changes: list[Changes], name: str) -> np.ndarray:
         return np.column_stack([getattr(own, name)[self.kept] for own in changes])

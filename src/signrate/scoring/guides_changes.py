@@ -1,12 +1,13 @@
 """Measure one comparison of cultures: each guide's change, and each target's t between cultures."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from signrate.design.guides_comparisons import Comparison, GuideCounts, row_means
+from signrate.design.guides_comparisons import Comparison, GuideCounts, median, row_means
 from signrate.stats.noise import as_normal, moderate, robust_spread
 
 LEAST_READS = 30
@@ -65,7 +66,7 @@ def measure(counts: GuideCounts, comparison: Comparison) -> Changes:
     reads = counts.reads[comparison.cultures].to_numpy()
     of_reference, of_samples = (row_means(reads[:, side]) for side in (weights < 0, weights > 0))
     reads = of_reference + of_samples
-    least = max(min(LEAST_READS, 0.1 * np.nanmedian(reads)), 1)
+    least = max(min(LEAST_READS, 0.1 * median(reads)), 1)
     logs[~((reads >= least) & (of_reference > 0))] = np.nan
 
     unchanged = counts.unchanged(_fit(logs, comparison)[0])
@@ -73,9 +74,8 @@ def measure(counts: GuideCounts, comparison: Comparison) -> Changes:
     change, residuals = _fit(logs, comparison)
     before, after = (row_means(logs[:, side]) for side in (weights < 0, weights > 0))
     spread = np.full(len(change), np.nan)
-    for own in (own[~np.isnan(change[own])] for own in counts.pools):
-        if len(own):
-            spread[own] = _spread(change[own], before[own], (before + after)[own] / 2)
+    for own in counts.measured_pools(change):
+        spread[own] = _spread(change[own], before[own], (before + after)[own] / 2)
 
     plain_logs = np.where(np.isnan(logs), np.nan, counts.logs(comparison.cultures, _PSEUDOCOUNT))
     effect = _fit(counts.levelled(plain_logs, unchanged), comparison)[0]
@@ -106,11 +106,12 @@ def _spread(change: np.ndarray, before: np.ndarray, at: np.ndarray) -> np.ndarra
     """
     count = np.clip(len(change) // _GUIDES_PER_STEP, 1, _MOST_STEPS)
     # Rounding keeps equal counts in one step, in whatever order their logs were added up.
-    before = before.round(6)
-    step = np.searchsorted(np.quantile(before, np.arange(1, count) / count), before)
-    steps = [step == number for number in np.unique(step)]
+    order = np.argsort(before)
+    change, before = change[order], before[order].round(6)
+    ends = np.searchsorted(before, before[np.arange(count) * len(before) // count])
+    steps = [slice(*pair) for pair in pairwise([*np.unique(ends), len(before)])]
     spreads = [max(float(robust_spread(change[own])), 1e-3) for own in steps]
-    return np.interp(at, [np.median(before[own]) for own in steps], spreads)
+    return np.interp(at, [median(before[own]) for own in steps], spreads)
 
 
 def _by_target(
