@@ -14,7 +14,7 @@ from signrate.labels import as_labels, likeness
 TARGETS = "target_gene_name"
 _TYPE_COLUMNS = ("feature types", "feature type", "modality", "assay")
 _EXPRESSION = ("gene expression", "gex", "rna")
-_GUIDES = ("crispr guide capture", "crispr", "gdo", "guide", "grna", "sgrna")
+GUIDE_TYPES = ("crispr guide capture", "crispr", "gdo", "guide", "grna", "sgrna")
 
 
 def is_gene(var: pd.DataFrame) -> np.ndarray:
@@ -28,9 +28,19 @@ def is_gene(var: pd.DataFrame) -> np.ndarray:
             types = pd.Index([*map(likeness, labels.categories), ""])[labels.codes]
             if types.isin(_EXPRESSION).any():
                 return types.isin([*_EXPRESSION, ""])
-            if 0 < types.isin(_GUIDES).sum() < len(types):
-                return ~types.isin(_GUIDES)
-    return np.ones(len(var), bool)
+            if 0 < types.isin(GUIDE_TYPES).sum() < len(types):
+                return ~types.isin(GUIDE_TYPES)
+    return ~is_guide(var)
+
+
+def is_guide(var: pd.DataFrame) -> np.ndarray:
+    """Say which features are marked as guides, by their type or else by having a target."""
+    for name, values in var.items():
+        if likeness(name) in _TYPE_COLUMNS:
+            labels = as_labels(values, sort=False)
+            return labels.isin([one for one in labels.categories if likeness(one) in GUIDE_TYPES])
+    marked = as_labels(var[TARGETS], sort=False).notna() if TARGETS in var else np.zeros(1, bool)
+    return np.broadcast_to(marked & ~marked.all(), len(var))
 
 
 def with_only_genes(screen: Screen) -> Screen:

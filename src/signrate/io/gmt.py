@@ -46,9 +46,9 @@ def match_sets(path: str, genes: pd.DataFrame) -> GeneSets:
     sets = read_gmt(Path(path).expanduser())
     listed = [gene for _, own in sets for gene in own]
     codes, spellings = pd.factorize(np.array(listed, object))
-    wanted = _keys(spellings)
+    wanted = gene_keys(spellings)
     columns = [genes.index, *(genes[name] for name in columns_named(genes, "gene name"))]
-    measured = max(map(_keys, columns), key=lambda keys: wanted.isin(keys).sum())
+    measured = max(map(gene_keys, columns), key=lambda keys: wanted.isin(keys).sum())
     entries = pd.DataFrame(
         {"key": wanted[codes], "set": np.repeat(range(len(sets)), [len(own) for _, own in sets])}
     ).drop_duplicates()
@@ -67,10 +67,10 @@ def match_sets(path: str, genes: pd.DataFrame) -> GeneSets:
     return GeneSets(distinct_names(name for name, _ in sets)[kept], members[:, kept], len(sets))
 
 
-def _keys(names: Iterable[object]) -> pd.Index:
+def gene_keys(names: Iterable[object]) -> pd.Index:
     """Spell names without their letter case, and Ensembl's without their version.
 
-    >>> _keys(["Stat1", "ENSG00000115415.20", 6772]).tolist()
+    >>> gene_keys(["Stat1", "ENSG00000115415.20", 6772]).tolist()
     ['STAT1', 'ENSG00000115415', '6772']
     """
     spelt = pd.Index([text_of(name).upper() for name in names], dtype="str")

@@ -25,8 +25,6 @@ _BETWEEN_GUIDES = re.compile(BETWEEN_GUIDES)
 
 def with_guides(screen: Screen, file: InputFile, settings: Settings) -> Screen:
     """Add the columns of guides and targets if they are lacking, and unlabel multiplets."""
-    if settings.moi == "high":
-        return screen
     if settings.guide or settings.perturbation or CALLS in screen.obs:
         return _with_guides(screen, file, settings)
     # Nothing has been asked for, as when a config is drafted, so a column of guides is only a hint.
@@ -62,14 +60,14 @@ def _with_guides(screen: Screen, file: InputFile, settings: Settings) -> Screen:
     if find_column(obs, target) is not None:
         given = as_labels(column(obs, target))
         # Controls may have no guide, as untransduced cells do.
-        unassigned &= ~given.isin([one for one in given.categories if _is_control(one, settings)])
+        unassigned &= ~given.isin([one for one in given.categories if is_control(one, settings)])
         if (multiple | unassigned).any():
             obs[column(obs, target).name] = _without(given, multiple | unassigned)
     left_out = {"several guides": multiple, "no single guide was called": unassigned}
     guides = _without(guides, multiple | unassigned)
     obs[column(obs, guide).name if guide in found else guide] = guides
     if not (has_targets or target == guide or _is_misspelt(target, obs)):
-        targets = _targets(guides.categories.difference(PLACEHOLDERS), screen, file, settings)
+        targets = targets_of(guides.categories.difference(PLACEHOLDERS), screen, file, settings)
         labels = as_labels(pd.Series(guides).map(targets).astype(object))
         left_out["the guide has no target"] = _are_unassigned(labels, settings)
         obs[target] = _without(labels, left_out["the guide has no target"])
@@ -77,14 +75,15 @@ def _with_guides(screen: Screen, file: InputFile, settings: Settings) -> Screen:
     return replace(screen, obs=obs, skipped=[*screen.skipped, *skipped])
 
 
-def _is_control(name: str, settings: Settings) -> bool:
+def is_control(name: str, settings: Settings) -> bool:
+    """Say whether a label is one of the controls, or fits their pattern."""
     return any(fnmatchcase(name, text_of(control)) for control in settings.control)
 
 
 def _are_unassigned(labels: pd.Categorical, settings: Settings) -> np.ndarray:
     """Mark the cells called 'Doublet', 'Ignore' or the like, unless those are the controls."""
     names = filter(is_unassigned, labels.categories)
-    return np.asarray(labels.isin([name for name in names if not _is_control(name, settings)]))
+    return np.asarray(labels.isin([name for name in names if not is_control(name, settings)]))
 
 
 def _without(labels: pd.Categorical, rows: np.ndarray) -> pd.Categorical:
@@ -104,9 +103,10 @@ def _are_constructs(names: pd.Index, combined: list[str]) -> bool:
     return len(fixed) >= 0.9 * len(names)
 
 
-def _targets(
+def targets_of(
     guides: pd.Index, screen: Screen, file: InputFile, settings: Settings
 ) -> dict[str, str]:
+    """Give each guide the target that is listed for it, or else the one in its name."""
     listed = _listed_targets(screen, file)
     if file.feature_reference and listed and not guides.isin(listed).any():
         raise InputError(
@@ -125,7 +125,7 @@ def _targets(
         )
     # Controls may be asked for by their guides' names, which then stay as labels.
     return {
-        name: name if _is_control(name, settings) and not _is_control(target, settings) else target
+        name: name if is_control(name, settings) and not is_control(target, settings) else target
         for name, target in targets.items()
     }
 

@@ -30,6 +30,7 @@ from signrate.io.guide_calls import with_guides
 from signrate.io.h5ad_writer import CountRows, writing
 from signrate.io.hdf5 import open_hdf5
 from signrate.io.joining import Labeller
+from signrate.io.many_guides import with_calls
 from signrate.io.matrix import MemoryMatrix
 from signrate.io.screen import Format, Screen
 from signrate.io.stacking import CellRecord, Stack
@@ -40,6 +41,7 @@ from signrate.progress import progress
 from signrate.settings import Settings
 
 _ROWS_AT_A_TIME = 20_000
+_RECORDED = ("name", "simulated", "notes", "skipped", "least_umis")
 
 
 def open_screen(data: Any, settings: Settings, threads: int | None = None) -> Screen:
@@ -69,8 +71,9 @@ def convert(settings: Settings, output: str | Path) -> None:
         out.write("var", _storable(whole.var))
         if whole.measured is not None:
             out.write("varm", {"measured": _storable(whole.measured)})
-        record = {key: getattr(whole, key) for key in ("name", "simulated", "notes", "skipped")}
-        out.write("uns", {"signrate": json.dumps(record)})
+        out.write("uns", {"signrate": json.dumps({key: getattr(whole, key) for key in _RECORDED})})
+        if whole.calls is not None:
+            out.write("uns/calls", {name: own.values for name, own in whole.calls.items()})
 
 
 def open_converted(path: str | Path, settings: Settings, threads: int | None = None) -> Screen:
@@ -80,6 +83,8 @@ def open_converted(path: str | Path, settings: Settings, threads: int | None = N
         record = json.loads(h5ad.read_element(file["uns/signrate"]))
         if "varm/measured" in file:
             record["measured"] = _restored(h5ad.read_frame(file["varm/measured"]))
+        if "uns/calls" in file:
+            record["calls"] = pd.DataFrame(h5ad.read_element(file["uns/calls"]))
     record["skipped"] = [tuple(entry) for entry in record["skipped"]]
     return replace(screen, obs=_restored(screen.obs), var=_restored(screen.var), **record)
 
@@ -138,7 +143,8 @@ def _read_files(data: Any, settings: Settings, threads: int | None) -> Iterator[
         else:
             screen, labelled = labeller.label(screen, file)
         if are_cells:
-            screen = with_guides(screen, file, settings)
+            read_guides = with_calls if settings.moi == "high" else with_guides
+            screen = read_guides(screen, file, settings)
         screen = with_only_genes(replace(screen, obs=_named_columns(screen, file, settings)))
         if file.columns.get("gene") and "gene" not in file_format.roles:
             screen = with_genes_named(screen, file.columns["gene"])

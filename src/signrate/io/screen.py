@@ -34,6 +34,9 @@ class Screen:
     log_intensities
         Whether each row holds the logarithms of one sample's proteins or genes, so that a
         sample's loading shifts its whole row.
+    calls, least_umis
+        With `moi: high`, a row for each guide in each cell: the `cell`'s number, and the `guide`
+        and its `target` as categories; and the UMIs that made a call, unless calls were given.
     """
 
     name: str
@@ -49,6 +52,8 @@ class Screen:
     score_name: str = "score"
     skipped: list[tuple[str, str, int]] = field(default_factory=list)
     log_intensities: bool = False
+    calls: pd.DataFrame | None = None
+    least_umis: int | None = None
 
     def with_genes(self, kept: np.ndarray) -> "Screen":
         """Return the screen with only the genes that the mask `kept` marks."""

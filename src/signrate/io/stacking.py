@@ -76,11 +76,24 @@ class Stack:
             notes=list(dict.fromkeys(notes)),
             measured=self._measured(),
             truth=None,
+            calls=self._calls(),
             skipped=[(what, reason, rows) for (what, reason), rows in skipped.items()],
         )
 
     def _stacked(self, matrices: list[Matrix], n_rows: int) -> Matrix:
         return StackedMatrix(matrices, self.places, (n_rows, self.n_genes))
+
+    def _calls(self) -> pd.DataFrame | None:
+        tables = [screen.calls for screen in self.screens if screen.calls is not None]
+        if not tables:
+            return None
+        firsts = np.cumsum([0, *(len(screen.obs) for screen in self.screens[:-1])])
+        cells = [table["cell"] + first for table, first in zip(tables, firsts, strict=True)]
+        labels = {
+            name: _stack_column([table[name] for table in tables], sort=False)
+            for name in ("guide", "target")
+        }
+        return pd.DataFrame({"cell": np.concatenate(cells), **labels})
 
     def _obs(self) -> pd.DataFrame:
         tables = [screen.obs for screen in self.screens]

@@ -20,6 +20,7 @@ from signrate.scoring.bulk import BulkScorer
 from signrate.scoring.cell_contrasts import CellContrastScorer
 from signrate.scoring.cells import CellScorer
 from signrate.scoring.guides import GuideScorer
+from signrate.scoring.high_moi import HighMoiScorer
 from signrate.scoring.paper import PaperScorer
 from signrate.scoring.profiles import ProfileScorer
 from signrate.scoring.ready_made import ReadyMadeScorer
@@ -57,10 +58,12 @@ def plan(
     survey: Mapping[str, np.ndarray] | None = None,
 ) -> Scorer:
     """Check a screen against its settings and fix the design, or raise `InputError`."""
-    if settings.kind == "counts" and settings.covariates:
+    if settings.kind == "counts" and settings.covariates and settings.moi == "low":
         screen, settings = summed_wells(screen, settings, threads)
     scorer = scorer_for(settings.kind)
-    if scorer is CellScorer and settings.validation == "paper":
+    if settings.moi == "high":
+        scorer = HighMoiScorer
+    elif scorer is CellScorer and settings.validation == "paper":
         scorer = PaperScorer
     elif scorer is CellScorer and (settings.interaction or settings.trend):
         scorer = CellContrastScorer
