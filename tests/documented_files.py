@@ -4,6 +4,7 @@ import anndata as ad
 import h5py
 import numpy as np
 import pandas as pd
+from high_moi_screens import high_moi_screen
 from matrix_files import write_tenx_hdf5
 from scipy import io, stats
 
@@ -31,6 +32,7 @@ def write_documented_files(folder):
     _write_proteins(folder)
     _write_wide_tables(folder)
     _write_series(folder)
+    _write_high_moi(folder)
 
 
 def _write_lanes(folder, screen):
@@ -132,6 +134,12 @@ def _write_series(folder):
     means = 300 * 2 ** np.outer(np.arange(200) < 20, response)
     counts = pd.DataFrame(rng.poisson(means), columns=samples.index).rename(index="gene{}".format)
     counts.to_csv(folder / "series.csv", index_label="gene")
+
+
+def _write_high_moi(folder):
+    high_moi_screen(effects=[(f"G{n}_", n, -2) for n in range(10)]).write_h5ad(folder / "moi.h5ad")
+    pairs = [(f"G{target}", f"G{target + step}") for target in range(20) for step in range(5)]
+    pd.DataFrame(pairs, columns=["target", "gene"]).to_csv(folder / "pairs.csv", index=False)
 
 
 def _bytes(names):

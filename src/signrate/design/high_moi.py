@@ -48,7 +48,7 @@ class HighMoiDesign(Design):
         return cls(screen, settings.model_copy(update=filled), layout, completed)
 
     def with_cells(self, layout: Layout, keys: np.ndarray, listed: pd.Index | None) -> Self:
-        """Return the design of these cells and targets. `keys` are hashed from the cells' values."""
+        """Return the design of these cells and targets. `keys` are hashes of their values."""
         design = replace(self, usable=layout, keys=pd.Series(keys), listed=listed)
         if len(layout.replicates) > 1:
             return design
@@ -70,8 +70,8 @@ class HighMoiDesign(Design):
     @cached_property
     def targets(self) -> pd.Index:
         """The targets to test."""
-        found = self.found["target"][~self.found["control"]].cat.remove_unused_categories()
-        names = found.cat.categories
+        found = self.found["target"][~self.found["control"]].unique()
+        names = as_labels(pd.Series(found, dtype=object)).categories
         names = names if self.listed is None else names[names.isin(self.listed)]
         if names.empty:
             raise InputError(f"No target of {self.screen.name} is left to test, only controls.")
@@ -92,7 +92,8 @@ class HighMoiDesign(Design):
         A cell with two guides of one target counts for one of them, so that no two sets share it.
         """
         assert self.keys is not None
-        found, keys = self.found, self.keys.to_numpy()[self.found["cell"]]
+        # A key's low bits break ties by the order of the genes, which a sum would let matter.
+        found, keys = self.found, self.keys.to_numpy()[self.found["cell"]] >> np.uint64(32)
         guides, targets = found["guide"].cat, found["target"].cat
         guide, target = guides.codes.to_numpy(np.int32), targets.codes.to_numpy(np.int32)
         decoy = pd.Index(self.control_guides["name"]).get_indexer(guides.categories)[guide]

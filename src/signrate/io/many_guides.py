@@ -84,7 +84,7 @@ def _guide_features(screen: Screen, file: InputFile, settings: Settings) -> Scre
 def _with_guide_rows(var: pd.DataFrame, guides: pd.DataFrame) -> pd.DataFrame:
     """Annotate the features as Cell Ranger does, with the guides' targets under its name."""
     named = [TARGETS] if TARGETS in guides else columns_named(guides, "target")
-    guides = guides.assign(**{TARGETS: guides[name] for name in named[:1]})
+    guides = guides.rename(columns={named[0]: TARGETS}) if named else guides
     return pd.concat([var[~is_guide(var)].drop(columns=TARGETS, errors="ignore"), guides])
 
 

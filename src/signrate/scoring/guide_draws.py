@@ -58,7 +58,7 @@ class Draws:
     members
         ``members[cell, group]`` is 1 where a cell belongs.
     groups
-        Each group's `row`, which is a target or decoy, in ascending order; `guide`; and `replicate`.
+        Each group's `row` (a target or decoy, ascending), `guide`, `replicate` and `cells`.
     """
 
     bins: np.ndarray

@@ -41,8 +41,8 @@ class HighMoiScorer(Scorer):
         if not self.found.counts:
             layers = f" ({listing(screen.count_layers)})" if screen.count_layers else ""
             raise InputError(
-                f"`moi: high` needs whole counts, but {screen.name} holds other values. Set `layer` "
-                f"to the counts{layers}."
+                f"`moi: high` needs whole counts, but {screen.name} holds other values. Set "
+                f"`layer` to the counts{layers}."
             )
         self.sizes = library_sizes(screen, self.found, self.settings.normalize)
         cells = cells.without(self.sizes[cells.rows.index] == 0, "no counts")
@@ -239,10 +239,11 @@ class HighMoiScorer(Scorer):
 
     @cached_property
     def _places(self) -> tuple[pd.DataFrame, float]:
-        """A target's controls are all the other cells of its stratum."""
+        """A target's controls are all the other cells of its stratum, which its sets share."""
         layout, cells = self.design.layout, self.design.usable.rows
         rows = layout.rows[~layout.is_control]
         sizes = cells.groupby("stratum")["stratum"].transform("size")
         places = rows.assign(cells=sizes[rows.index].to_numpy()).groupby(list(rows))["cells"]
         places = places.agg(rows="size", controls="first").reset_index()
-        return places.assign(controls=places["controls"] - places["rows"], depth_gap=np.nan), np.nan
+        others = places["controls"] // (2 if self.design.split_by else 1) - places["rows"]
+        return places.assign(controls=others.clip(1), depth_gap=np.nan), np.nan
