@@ -24,7 +24,9 @@ from signrate.settings import Settings
 # For each condition, what it is compared with.
 Reading = dict[str, list[str]]
 
-_REFERENCE = "what to compare with: the plasmid or day 0, the vehicle, or the low bin"
+_REFERENCE = (
+    "what each condition is compared with (its vehicle or low bin, or the plasmid or day 0)"
+)
 
 
 def are_guides(table: pd.DataFrame, is_number: np.ndarray) -> bool:
@@ -44,7 +46,6 @@ def draft_guides(draft: Draft) -> None:
     screen = draft.open()
     draft.describe_screen(screen)
     draft.description.append(f"Columns of counts: {listing(screen.var.index, 24)}.")
-    draft.description += screen.notes
     if "labels" in draft.values:
         draft.describe(f"{draft.values['labels']}:", screen.var)
         _draft_sheet(draft, screen.var.apply(as_labels))
@@ -98,7 +99,7 @@ def _draft_columns(draft: Draft, screen: Screen) -> None:
     groups = {name: list(own) for name, own in cultures_by_name(others).items()}
     starts = _starts(list(groups), first_columns)
     if not (readings := _readings(list(groups), list(starts))):
-        draft.ask("reference", f"the columns of {_REFERENCE}, among {listing(headers, 24)}")
+        draft.ask("reference", f"the columns that hold {_REFERENCE}, among {listing(headers, 24)}")
         return
     columns = groups | starts
     readings = [
@@ -165,7 +166,7 @@ def _draft_sheet(draft: Draft, sheet: pd.DataFrame) -> None:
     ]
     if len(choices) != 1:
         draft.choose("perturbation", choices or list(sheet), "the sheet's column of conditions")
-        draft.ask("reference", f"that column's label of {_REFERENCE}")
+        draft.ask("reference", f"that column's label for {_REFERENCE}")
         return
     first = choices[0]
     baselines = [label for own in readings[first][0].values() for label in own]
