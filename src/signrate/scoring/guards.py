@@ -28,7 +28,7 @@ def check_cells(design: Design, found: Survey) -> None:
     """Check the layout's cells, by what a scan of the matrix `found`."""
     _refuse_samples_as_cells(design.screen, design.usable)
     if not design.follows_paper:
-        _refuse_copied_cells(design.layout, found)
+        refuse_copied_cells(design.layout, found)
 
 
 def check_wells(design: Design, values: np.ndarray) -> list[str]:
@@ -81,7 +81,7 @@ def _copies_error(source: str, what: str) -> InputError:
     )
 
 
-def _refuse_copied_cells(layout: Layout, found: Survey) -> None:
+def refuse_copied_cells(layout: Layout, found: Survey) -> None:
     """Refuse cells, treated or control, that appear more than once."""
     rows = layout.rows[found.entries[layout.rows.index] >= _GENES_TO_IDENTIFY]
     facts = (found.totals, found.peaks, found.entries, found.signatures)

@@ -12,7 +12,7 @@ from signrate.errors import InputError, listing
 from signrate.io.pairs import match_pairs
 from signrate.scoring.composition import LEAST_GENES
 from signrate.scoring.depth_test import normal_scores
-from signrate.scoring.guards import _refuse_copied_cells
+from signrate.scoring.guards import refuse_copied_cells
 from signrate.scoring.guide_draws import Comparison, Draws, Sums, bins_of
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
 from signrate.scoring.survey import Survey, library_sizes, survey
@@ -46,7 +46,7 @@ class HighMoiScorer(Scorer):
             )
         self.sizes = library_sizes(screen, self.found, self.settings.normalize)
         cells = cells.without(self.sizes[cells.rows.index] == 0, "no counts")
-        _refuse_copied_cells(cells, self.found)
+        refuse_copied_cells(cells, self.found)
         self.genes, notes = choose_genes(
             screen.var, screen.name, options, self.found.detections, len(among), symbols=True
         )

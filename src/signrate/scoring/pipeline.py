@@ -9,7 +9,6 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from signrate.design.design import Design
 from signrate.errors import InputError, nearest
 from signrate.hits.gene_sets import with_gene_sets
 from signrate.io.h5ad_writer import writing
@@ -67,8 +66,6 @@ def plan(
         scorer = PaperScorer
     elif scorer is CellScorer and (settings.interaction or settings.trend):
         scorer = CellContrastScorer
-    if scorer.design_type is None:
-        return scorer(Design(screen, settings, None), threads, survey)  # type: ignore[arg-type]
     return scorer(scorer.design_type.of(screen, settings), threads, survey)
 
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,6 @@ import pandas as pd
 from signrate.design.design import Design
 from signrate.design.facts import design_facts
 from signrate.design.layout import Layout
-from signrate.design.replicates import choose_sides, without_unused
-from signrate.design.units import declared_blocks
 from signrate.errors import InputError, counted
 from signrate.hits.caller import call_hits
 from signrate.hits.evidence import evidence_of
@@ -52,16 +50,6 @@ class ScoredTile:
     guides_down: np.ndarray | None = None
 
 
-class _OfDesign:
-    """Reads the design's attribute of the same name, until every scorer has a design."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, scorer: Any, owner: type) -> Any:
-        return getattr(scorer.design, self.name)
-
-
 class Scorer(ABC):
     """Turns one kind of measurement into a score for each replicate, perturbation and gene.
 
@@ -77,7 +65,7 @@ class Scorer(ABC):
         What a pass over the whole matrix found, so that further jobs need not repeat it.
     """
 
-    design_type: type[Design] | None = None
+    design_type: ClassVar[type[Design]]
     genes: pd.Series
     assay: Assay
 
@@ -92,8 +80,6 @@ class Scorer(ABC):
         self.survey = dict(survey or {})
         self.notes: list[str] = []
         self.warnings = [*design.screen.notes, *design.warnings]
-        if self.design_type is None:
-            self.decoy_names, self.decoy_of = [], np.zeros(0, int)
         self.prepare()
         if np.prod(self.shape, dtype=float) > MOST_SCORES:
             raise InputError(
@@ -167,12 +153,25 @@ class Scorer(ABC):
         """Return the chosen genes' annotations, indexed by name."""
         return self.screen.var.iloc[self.genes.to_numpy()].set_axis(self.genes.index)
 
-    layout = _OfDesign()
-    training = _OfDesign()
-    validating = _OfDesign()
-    blocks = _OfDesign()
-    decoy_of = _OfDesign()
-    decoy_names = _OfDesign()
+    @property
+    def layout(self) -> Layout:
+        return self.design.layout
+
+    @property
+    def training(self) -> list[int]:
+        return self.design.training
+
+    @property
+    def validating(self) -> list[int]:
+        return self.design.validating
+
+    @property
+    def decoy_of(self) -> np.ndarray:
+        return self.design.decoy_of
+
+    @property
+    def decoy_names(self) -> list[str]:
+        return self.design.decoy_names
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -180,29 +179,7 @@ class Scorer(ABC):
 
     @property
     def follows_paper(self) -> bool:
-        return self.settings.validation == "paper"
-
-    def change_settings(self, **changes: object) -> None:
-        """Record a setting that the screen itself decided."""
-        self.settings = self.settings.model_copy(update=changes)
-
-    def require(self, *names: str) -> None:
-        """Refuse settings that lack what this kind needs."""
-        if missing := [name for name in names if not getattr(self.settings, name)]:
-            raise InputError(f"`kind: {self.settings.kind}` needs the setting `{missing[0]}`.")
-
-    def refuse(self, *names: str) -> None:
-        """Refuse settings that would have no effect on this kind."""
-        if given := [name for name in names if getattr(self.settings, name)]:
-            raise InputError(f"`{given[0]}` does not apply to `kind: {self.settings.kind}`.")
-
-    def use(self, layout: Layout) -> None:
-        """Settle which replicates train and validate, and keep the rows that they use."""
-        self.training, self.validating = choose_sides(layout, self.settings)
-        self.layout = without_unused(layout, self.training, self.validating)
-
-    def declared_blocks(self) -> np.ndarray:
-        return declared_blocks(self.screen.obs, self.layout, self.validating, self.settings.blocks)
+        return self.design.follows_paper
 
     def test_without_model(self) -> dict[str, Any]:
         """Return the `Assay` fields for evidence that only the screen's own noise can judge."""
@@ -235,7 +212,6 @@ class Scorer(ABC):
         places, depth_variance = self._places
         keys = ["stratum", "perturbation"]
         places = places.merge(confirmations.groupby(keys, as_index=False).sum(), how="left")
-        families = pd.factorize(layout.perturbations.iloc[:, 0])[0]
         return Scores(
             z=z,
             perturbations=layout.perturbations,
@@ -243,8 +219,8 @@ class Scorer(ABC):
             replicates=layout.replicates,
             training=self.training,
             validating=self.validating,
-            blocks=self.blocks,
-            families=self.declared_blocks() if self.settings.blocks else families,
+            blocks=self.design.blocks,
+            families=self.design.families,
             places=places.fillna({"claims": 0, "confirmed": 0}).astype({"claims": int}),
             strata=layout.strata,
             assay=self._with_facts(self.assay),
@@ -264,8 +240,6 @@ class Scorer(ABC):
 
     def _with_facts(self, assay: Assay) -> Assay:
         """Account for the input, and record what the run filled in."""
-        if self.design_type is None:
-            return assay
         facts = design_facts(self.design)
         return replace(assay, split_by=self.design.split_by, facts=facts | assay.facts)
 
