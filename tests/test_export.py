@@ -76,3 +76,10 @@ def test_a_guide_screen_ranks_its_targets(tmp_path):
         result.ranking.query("hits > 0").iloc[:, 0]
     )
     assert "own_effect" not in result.ranking and set(result.ranking["condition"]) == {"day14"}
+
+
+def test_with_listed_pairs_only_those_are_written(tmp_path):
+    result = examples.listed_pairs(tmp_path)
+    export.write_all_pairs(result, tmp_path)
+    written = table(tmp_path / "all_pairs.tsv")
+    assert len(written) == 40 and written["q_value"].notna().all()

@@ -74,8 +74,10 @@ def write_all_pairs(result: "Conclusions", folder: str | Path, threads: int | No
             for piece in ready:
                 out.write_table(piece)
             ready = coming
-    if result.scores.train.size <= _SPREADSHEET_ROWS:
-        _write_quickly(table, path.with_suffix(".tsv"))
+    if parquet.read_metadata(path).num_rows <= _SPREADSHEET_ROWS:
+        _write_quickly(
+            parquet.read_table(path).unify_dictionaries().combine_chunks(), path.with_suffix(".tsv")
+        )
     else:
         path.with_suffix(".tsv").unlink(missing_ok=True)
 
@@ -102,6 +104,8 @@ def _ranked_block(result: "Conclusions", block: tuple[slice, slice], by_gene: bo
     if scores.simulated:
         table["data"] = pa.DictionaryArray.from_arrays(np.zeros_like(owners), ["simulated"])
     ranked = pa.table(table)
+    if scores.settings.pairs:  # The others were not tested.
+        ranked = ranked.filter(~np.isnan(table["effect"]))
     # Missing values are NaN. Columns that cannot hold nulls are quicker to write.
     return ranked.cast(pa.schema(field.with_nullable(False) for field in ranked.schema))
 

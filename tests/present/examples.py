@@ -6,6 +6,7 @@ from functools import cache
 import anndata as ad
 import numpy as np
 import pandas as pd
+from high_moi_screens import high_moi_screen
 from kinds import KINDS
 
 import signrate as sr
@@ -125,3 +126,12 @@ def with_further(result, tables=None, matrices=None, **settings):
     changed = result.settings.model_copy(update=settings)
     scores = replace(result.scores, tables=tables or {}, matrices=matrices or {}, settings=changed)
     return conclude(scores, changed)
+
+
+def listed_pairs(folder):
+    """A screen at high MOI, in which each of 20 targets is tested on two genes."""
+    pairs = [(f"G{number}", f"G{number + step}") for number in range(20) for step in (0, 1)]
+    pd.DataFrame(pairs, columns=["target", "gene"]).to_csv(folder / "pairs.csv", index=False)
+    screen = high_moi_screen(effects=[(f"G{number}_", number, -2) for number in range(8)])
+    design = {"moi": "high", "control": "non-targeting", "strata": "batch"}
+    return sr.analyze(screen, **design, pairs=folder / "pairs.csv")

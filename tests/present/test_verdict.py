@@ -201,3 +201,9 @@ def test_a_call_that_validation_overturns_does_not_count_as_agreeing():
     for call in (own.gene("G1").set_index("perturbation").loc["P1"] for own in (result, untested)):
         assert call["effect"] < 0 == call["agreement"]
     assert call["sign"] == 1
+
+
+def test_high_moi_is_described_by_its_guides_and_listed_pairs(tmp_path):
+    text = examples.listed_pairs(tmp_path).methods()
+    assert "controls were the guides labelled non-targeting" in text
+    assert "Only 40 listed pairs" in text and "within the same batch" in text

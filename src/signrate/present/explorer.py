@@ -20,7 +20,13 @@ _FEWEST_IN_FULL = 3  # Perturbations that keep all their genes, however many hit
 _HEATMAP_ROWS, _HEATMAP_COLUMNS = 40, 60
 _GENES_NAMED, _LONGEST_HEADING = 3, 20
 _MOST_FURTHER_VALUES = 1_500_000  # In each table of guides, doses, pathways or neighbours.
-_HEADINGS = {"effect_se": "Standard error", "certified": "Hit", "gene_set": "Pathway"}
+_HEADINGS = {
+    "effect_se": "Standard error",
+    "certified": "Hit",
+    "gene_set": "Pathway",
+    "reads_reference": "Reads in reference",
+    "reads_sample": "Reads in sample",
+}
 # `static/explorer.js` knows these by their places.
 _RESULTS = ["hit, up", "hit, down", "not a hit", "cannot tell"]
 
@@ -32,6 +38,7 @@ def explorer_data(conclusions: Conclusions) -> dict[str, Any]:
     names = pd.Index(ranking["perturbation"].astype(object))
     lead, found = views.leading_subject(conclusions), views.findings(conclusions)
     of_guides = conclusions.settings.kind == "guides"
+    has_levels = np.isfinite(scores.level).any() and not of_guides
     first = lead if of_guides else views.Subject("perturbation", names[0])
     return {
         "q": conclusions.settings.q,
@@ -48,6 +55,7 @@ def explorer_data(conclusions: Conclusions) -> dict[str, Any]:
             "effectTitle": capital(assay.effect),
             "level": assay.level,
         },
+        "listedPairs": bool(conclusions.settings.pairs),
         "decoyHits": conclusions.decoys["hits"].tolist(),
         "contrast": about_contrast(scores),
         "first": vars(first),
@@ -60,7 +68,7 @@ def explorer_data(conclusions: Conclusions) -> dict[str, Any]:
         ],
         "ranking": _pack_ranking(conclusions, ranking, found),
         "genes": _tally_genes(conclusions),
-        "level": _pack_level(conclusions) if np.isfinite(scores.level).any() else None,
+        "level": _pack_level(conclusions) if has_levels else None,
         "heatmap": _plain_heatmap(conclusions),
         **_fit_pairs(conclusions, names),
     }
@@ -69,28 +77,35 @@ def explorer_data(conclusions: Conclusions) -> dict[str, Any]:
 def _fit_pairs(conclusions: Conclusions, names: pd.Index) -> dict[str, Any]:
     """Pack the best hits and calls, and all genes of as many leading perturbations as fit."""
     genes, listed = conclusions.scores.genes.index, conclusions.hits
+    if conclusions.settings.pairs and (hits := conclusions.scores.hits):
+        # Only these were tested, so they are the whole screen.
+        listed = views.strongest_first(conclusions.pairs(*hits.positions(1)))
     width = 6 + len(conclusions.scores.used) + len(conclusions.scores.matrices)
     most = min(len(listed), _MOST_VALUES // width)
-    if len(names) * len(genes) * width <= _MOST_VALUES:
+    if conclusions.settings.pairs:
+        in_full = 0
+    elif len(names) * len(genes) * width <= _MOST_VALUES:
         in_full = len(names)
     else:
         room = (_VALUES_IF_NOT_WHOLE // width - most) // len(genes)
         in_full = min(len(names), max(room, _FEWEST_IN_FULL))
     while True:
-        pairs = _choose_pairs(conclusions, names, in_full, most)
+        pairs = _choose_pairs(conclusions, names, in_full, listed.head(most))
         packed = _pack_pairs(conclusions, pairs)
         columns = [*packed["columns"].values(), *packed["replicates"]]
         excess = sum(len(column["codes"]) for column in columns) / _MOST_BYTES
         if excess <= 1:
             break
         most, in_full = (int(0.97 * count / excess) for count in (most, in_full))
+    if conclusions.settings.pairs and most == len(listed):
+        in_full = len(names)
     return {"pairs": packed, "inFull": in_full, "hitsShown": int(pairs["certified"].sum())}
 
 
 def _choose_pairs(
-    conclusions: Conclusions, names: pd.Index, in_full: int, most: int
+    conclusions: Conclusions, names: pd.Index, in_full: int, listed: pd.DataFrame
 ) -> pd.DataFrame:
-    genes, listed = conclusions.scores.genes.index, conclusions.hits.head(most)
+    genes = conclusions.scores.genes.index
     rows = np.flatnonzero(pd.Index(conclusions.scores.names).isin(names[:in_full]))
     whole = conclusions.pairs(np.repeat(rows, len(genes)), np.tile(range(len(genes)), len(rows)))
     parts = [whole, listed[~listed["perturbation"].isin(names[:in_full])]]
@@ -182,10 +197,11 @@ def _pack_further(conclusions: Conclusions, names: pd.Index) -> dict[str, dict[s
     for key in ("guides", "doses", "gene_sets", "neighbours"):
         if key not in tables or tables[key].empty:
             continue
-        table = tables[key].drop(columns=["sign", "rank"], errors="ignore")
+        table = tables[key].drop(columns=["sign", "rank", "control"], errors="ignore")
         if key == "gene_sets":
             table = table.sort_values(["q_value", "p_value"])
         else:
+            table = table[table["perturbation"].isin(names)]
             table = table.iloc[np.argsort(names.get_indexer(table["perturbation"]), kind="stable")]
         further[key] = {
             name: pack(

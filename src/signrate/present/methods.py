@@ -1,11 +1,13 @@
 """The methods paragraph and the assumptions, built from the settings and what the scorer did."""
 
+from pathlib import Path
+
 import numpy as np
 
 from signrate import __version__
 from signrate.analysis.conclusions import Conclusions
 from signrate.errors import counted
-from signrate.present.wording import PROCEDURES, name_replicates, series
+from signrate.present.wording import FILTERED, MERGED, PROCEDURES, name_replicates, series
 from signrate.store.scores import Scores
 from signrate.studies.curve import default_interval
 
@@ -14,6 +16,9 @@ _TESTS = {
     "ranks": "each {unit}'s score was ranked among negative controls (Gao and Zhao 2023), namely "
     "{decoys}the pairs that showed no effect, and the ranks were combined with the best one "
     "capped, so that no single {unit} could make a hit",
+    "guides": "each guide was ranked among {decoys}the guides of targets that showed no effect "
+    "(Gao and Zhao 2023), and the log ranks were summed with the best capped at the second best, "
+    "so that no single guide could make a hit",
     "model": "the {unit}s' scores were combined with the best one capped, so that no single {unit} "
     "could make a hit",
     "moderated t": "all samples were compared by a moderated t-test (Smyth 2004)",
@@ -59,6 +64,8 @@ def _design(result: Conclusions) -> list[str]:
     controls = assay.facts.get("controls", {"labels": settings.control})
     if controls["labels"]:
         count = counted(controls["rows"], assay.row) if "rows" in controls else f"{assay.row}s"
+        if settings.moi == "high":
+            count = "guides"
         sentences.append(
             f"The controls were the {count} labelled {series(controls['labels'], _MOST_LABELS)}."
         )
@@ -81,7 +88,7 @@ def _exclusions(result: Conclusions) -> list[str]:
     steps = [
         f"{counted(count, assay.row)} ({reason})"
         for reason, count in dropped.items()
-        if count and not str(reason).startswith(("merged", "filtered by keep"))
+        if count and not str(reason).startswith((MERGED, FILTERED))
     ]
     unused = [name for number, name in enumerate(scores.replicates) if number not in scores.used]
     steps += [f"the {assay.replicate} {name}" for name in unused]
@@ -138,11 +145,13 @@ def _high_moi(scores: Scores) -> list[str]:
             f"A cell was taken to hold a guide if it had at least {least:g} UMIs of it."
         )
     sentences.append(
-        "The cells with a target's guides were compared with all other cells, allowing for depth "
-        "and for the number of guides in a cell."
+        "The mean log(1 + scaled count) of the cells with a target's guides was compared with that "
+        "of all cells with a guide, within bins of like depth and number of guides, with a "
+        "correction for skew. A target with several guides had to keep a one-sided p of 0.05 "
+        "without any one of them."
     )
     if scores.settings.pairs:
-        sentences.append("Only listed pairs of a target and a gene were tested.")
+        sentences.append(f"Only {counted(facts['pairs_tested'], 'listed pair')} were tested.")
     return sentences
 
 
@@ -172,18 +181,23 @@ def _guides(scores: Scores) -> list[str]:
         f"{series(own['reference'], _MOST_LABELS)}"
         for name, own in facts.get("conditions", {}).items()
     ]
-    centre = "control guide" if facts.get("centred_on") == "controls" else "guide"
+    centre = (
+        "peak nearest the control guides" if facts["centred_on"] == "controls" else "highest peak"
+    )
     paired = f", within each {facts['paired_by']}," if facts.get("paired_by") else ""
     sentences = [
         f"The comparisons were {'; '.join(comparisons[:_MOST_LABELS])}"
         f"{'; and so on' if len(comparisons) > _MOST_LABELS else ''}."
         if comparisons
         else "",
-        f"Each guide's log2 fold change from the reference{paired} was centred on the median "
-        f"{centre} and averaged over cultures.",
+        f"Each guide's log2 fold change from the reference{paired} was averaged over cultures, "
+        f"centred on the distribution's {centre}, and scaled by the spread of guides of like "
+        "abundance.",
     ]
     if least := facts.get("least_reads"):
-        sentences.append(f"Guides needed {least:g} reads in the reference.")
+        sentences.append(
+            f"A guide needed {least:g} reads in an average reference and sample together."
+        )
     if missing := facts.get("missing_counts"):
         sentences.append(f"We left out {counted(missing, 'missing count')}.")
     return sentences
@@ -235,9 +249,13 @@ def _hits(result: Conclusions) -> list[str]:
     rule = f"a q-value (the expected share of wrong signs) of at most {settings.q:g}"
     if assay.method == "stored":
         return [f"Hits are the pairs with {rule}."]
-    count = len(result.decoys)
-    test = _TESTS[assay.facts.get("test", "ranks")].format(
-        unit="guide" if settings.kind == "guides" else assay.replicate,
+    count, of_guides = len(result.decoys), settings.kind == "guides"
+    test = _TESTS[
+        "guides"
+        if of_guides
+        else assay.facts.get("test", "model" if assay.test == "model" else "ranks")
+    ].format(
+        unit=assay.replicate,
         decoys="the controls and " if count else "",
     )
     sentences = [f"For each {result.noun} and {assay.readout}, {test}."]
@@ -248,14 +266,17 @@ def _hits(result: Conclusions) -> list[str]:
             f"Controls were also tested in the same way, as {counted(count, 'decoy')}, to allow "
             "for artefacts that repeat."
         )
+    scope = "over all pairs"
+    if of_guides and len(result.scores.genes) > 1:
+        scope = "within each condition, at a level cut by the share of conditions with hits"
     sentences.append(
-        f"P-values were adjusted over all pairs by the Benjamini-Hochberg procedure, and hits are "
-        f"the pairs with {rule}."
+        f"P-values were adjusted by the Benjamini-Hochberg procedure {scope}. Hits are the pairs "
+        f"with {rule}."
     )
     if result.gene_sets is not None:
         sentences.append(
-            f"The mean scores of {counted(result.gene_sets['gene_set'].nunique(), 'gene set')} "
-            "were tested in the same way, as a list of their own."
+            f"We tested {counted(result.gene_sets['gene_set'].nunique(), 'gene set')} from "
+            f"{Path(str(settings.gene_sets)).name} in the same way, as a list of their own."
         )
     if result.calibration and not result.calibration.obstacle:
         sentences.append(

@@ -21,7 +21,6 @@ from signrate import __version__
 from signrate.errors import counted
 from signrate.plots.style import capital
 from signrate.present.columns import pack_table
-from signrate.present.wording import average
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "anndata", "h5py", "matplotlib", "plotly")
 _MOST_ROWS, _MOST_CELLS = 50_000, 500_000
@@ -114,7 +113,6 @@ def _templates() -> jinja2.Environment:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     templates.filters.update(
-        average=average,
         capital=capital,
         counted=counted,
         encoded=_encoded,

@@ -48,7 +48,7 @@ def write_report(
         narrow=views.is_narrow(conclusions),
         legend=legends.hits_legend(conclusions),
         curve_legend=legends.curve_legend(conclusions),
-        left_out=[*verdict.about_unused_replicates(scores), *scores.notes],
+        about_decoys=verdict.about_decoys(conclusions),
         methods=methods.methods(conclusions),
         assumptions=methods.assumptions(conclusions),
         training=wording.name_replicates(scores, scores.training),

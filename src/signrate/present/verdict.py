@@ -7,6 +7,8 @@ from signrate.analysis.conclusions import Conclusions
 from signrate.errors import counted
 from signrate.labels import joined
 from signrate.present.wording import (
+    FILTERED,
+    MERGED,
     MOST_NAMED,
     about_contrast,
     average,
@@ -17,27 +19,26 @@ from signrate.store.scores import Scores
 
 _LEAST_CALLS = 10
 _HITS_NAMED, _WEAKEST_LEAD = 6, 0.25
-_HIGH, _POOR = 0.9, 0.65
-_BY_KEEP, _MERGED = "filtered by keep", "merged"
+_HIGH, _POOR, _MOSTLY_NOISE, _CALLS_PER_HIT = 0.9, 0.65, 0.75, 5
 
 
 def verdict(result: Conclusions) -> list[str]:
     """Give the verdict's sentences, the most important first."""
-    scores, lost = result.scores, about_lost(result)
-    unasked = ~result.lost["reason"].str.startswith(_BY_KEEP)
+    scores, lost = result.scores, _about_lost(result)
+    unasked = ~result.lost["reason"].str.startswith(FILTERED)
     most_are_lost = unasked.sum() >= len(scores.names)
     sentences = [
         lost if most_are_lost else "",
         *_about_hits(result),
         _about_pathways(result),
-        about_agreement(result),
-        about_split(scores),
-        _about_decoys(result),
+        _about_agreement(result),
+        _about_split(scores),
+        about_decoys(result) if result.n_hits and len(result.decoys) else "",
         "" if most_are_lost else lost,
         _about_untested(result),
-        about_rows(scores),
-        *about_unused_replicates(scores),
-        *about_completions(scores),
+        _about_rows(scores),
+        *about_unused(scores),
+        _about_completions(scores),
         *problems(result),
         _advice(scores),
         _about_activity(result),
@@ -70,15 +71,16 @@ def _about_hits(result: Conclusions) -> list[str]:
 
 def _strongest(result: Conclusions) -> str:
     """Name the best hits of a screen whose result is a list of names."""
-    if len(result.scores.names) == 1:
-        column = "gene"
-    elif len(result.scores.genes) == 1 or result.settings.kind == "guides":
-        column = "perturbation"
-    else:
+    scores, hits, parts = result.scores, result.hits[result.hits["certified"]], []
+    if 1 not in scores.z.shape[1:] and result.settings.kind != "guides":
         return ""
-    hits, parts = result.hits[result.hits["certified"]], []
     for direction, sign in (("up", 1), ("down", -1)):
-        if len(names := hits.loc[hits["sign"] == sign, column].unique()[:_HITS_NAMED]):
+        best = hits[hits["sign"] == sign].head(_HITS_NAMED)[["perturbation", "gene"]].to_numpy()
+        if len(scores.names) == 1:
+            names = [gene for _, gene in best]
+        else:
+            names = [name if len(scores.genes) == 1 else f"{name} in {own}" for name, own in best]
+        if names:
             parts.append(f"Strongest {direction}: {', '.join(names)}.")
     return " ".join(parts)
 
@@ -106,7 +108,7 @@ def _about_pathways(result: Conclusions) -> str:
     return f"Pathways: {counted(len(found), 'hit')} among {tested}{often}."
 
 
-def about_agreement(result: Conclusions) -> str:
+def _about_agreement(result: Conclusions) -> str:
     """Give the one figure for agreement. It is graded only as far as its interval allows."""
     scores, row, (low, high) = result.scores, result.headline, result.interval
     source, checker = (name_replicates(scores, own) for own in (scores.training, scores.validating))
@@ -117,9 +119,11 @@ def about_agreement(result: Conclusions) -> str:
         grade = "Too few calls to judge agreement"
     elif low > 0.5 and row["rsp"] >= _POOR:
         grade = "High agreement" if row["rsp"] >= _HIGH else "Moderate agreement"
-    elif row["rsp"] < _POOR and result.n_hits:
-        # Where real effects are few, noise makes most of one replicate's calls.
-        remark = " So most of those calls are noise. The hits passed a far stricter test."
+    elif result.n_hits:
+        if row["rsp_measured"] < _POOR and high < _MOSTLY_NOISE:
+            remark = " So most of those calls are noise, but the hits passed a far stricter test."
+            if row["discoveries"] >= _CALLS_PER_HIT * result.n_hits:
+                grade = "A few clear effects"
     elif high < _POOR:
         grade = "Poor agreement"
     interval = f"{result.settings.confidence_level:.0%} confidence interval {low:.0%} to {high:.0%}"
@@ -132,34 +136,33 @@ def about_agreement(result: Conclusions) -> str:
     )
 
 
-def about_split(scores: Scores) -> str:
+def _about_split(scores: Scores) -> str:
     """Say what the agreement does not show, where the replicates are only parts of one screen."""
     part = scores.assay.split_by
     if part is None or scores.settings.kind == "guides":
         return scores.assay.facts.get("caveat") or ""
-    shown = f"a hit does not rest on one {part}, but not that a new experiment would repeat it"
-    if part == "cell":
-        shown = "a hit is no accident of sampling, but an off-target effect would pass too"
+    blind = " An off-target effect would pass too." if part == "cell" else ""
     return (
         f"No replicates were named, so each perturbation's {part}s were split into sets that check "
-        f"one another. That shows that {shown}."
+        f"one another. That does not show that a new experiment would repeat the hits.{blind}"
     )
 
 
-def _about_decoys(result: Conclusions) -> str:
-    decoys, noun = result.decoys, result.noun
-    if decoys.empty or not result.n_hits:
-        return ""
+def about_decoys(result: Conclusions) -> str:
+    """Set the hits of the controls against those of the perturbations."""
+    decoys, scores, noun = result.decoys, result.scores, result.noun
     false, got = decoys["hits"].sum(), "no hits"
-    if false:
-        got = (
-            f"{counted(false, 'hit')}: {average(false / len(decoys))} each, against "
-            f"{average(result.n_hits / len(result.ranking))} for a real one"
-        )
+    if false and result.settings.pairs:  # A decoy is tested on more genes than a target is.
+        rate = average(1000 * false / len(decoys) / len(scores.genes))
+        real = average(1000 * result.n_hits / scores.assay.facts["pairs_tested"])
+        got = f"{counted(false, 'hit')}: {rate} in 1,000 tests, against {real} for the real ones"
+    elif false:
+        rate, real = average(false / len(decoys)), average(result.n_hits / len(scores.names))
+        got = f"{counted(false, 'hit')}: {rate} each, against {real} for a real one"
     return f"As a check, controls that posed as {counted(len(decoys), noun)} got {got}."
 
 
-def about_lost(result: Conclusions) -> str:
+def _about_lost(result: Conclusions) -> str:
     """Name the perturbations that lost all their rows, with the reasons and what they share."""
     scores, lost = result.scores, result.lost
     if lost.empty:
@@ -168,8 +171,8 @@ def about_lost(result: Conclusions) -> str:
     total = counted(tested + len(lost), result.noun)
     sentences = [f"{'Only ' if len(lost) >= tested else ''}{tested:,} of {total} were analysed."]
     for reason, names in lost.groupby("reason", sort=False)["perturbation"]:
-        if str(reason).startswith(_BY_KEEP):
-            sentences.append(f"`keep` left out {len(names):,}.")
+        if str(reason).startswith(FILTERED):
+            sentences.append(f"`{str(reason).split()[2].rstrip(':')}` left out {len(names):,}.")
             continue
         labels = names.str.rsplit(" / ", n=len(columns) - 1, expand=True)
         shared = [
@@ -190,34 +193,35 @@ def _about_untested(result: Conclusions) -> str:
     if result.obstacle or untested.empty:
         return ""
     scores = result.scores
-    witness = "guide" if scores.settings.kind == "guides" else scores.assay.replicate
+    unit = "guide" if scores.settings.kind == "guides" else scores.assay.replicate
     return (
-        f"Cannot tell for {counted(len(untested), result.noun)}, for lack of a second "
-        f"usable {witness} or of anything to test: {series(untested)}."
+        f"Cannot tell for {counted(len(untested), result.noun)} with fewer than two "
+        f"usable {unit}s: {series(untested)}."
     )
 
 
-def about_rows(scores: Scores) -> str:
+def _about_rows(scores: Scores) -> str:
     """Account for the cells, wells or guides that were left out or merged."""
     skipped, noun = scores.skipped[scores.skipped["dropped"] > 0], scores.assay.row
     if skipped.empty:
         return ""
     parts = []
     for reason, steps in skipped.groupby("reason", sort=False):
-        count, names = steps["dropped"].sum(), [name for name in steps["what"] if name != "rows"]
-        if str(reason).startswith(_MERGED):
+        count = steps["dropped"].sum()
+        names = [name for name in steps["what"].unique() if name not in ("rows", f"{noun}s")]
+        if str(reason).startswith(MERGED):
             parts.append(f"{count:,} merged with others of the same `unit`")
-        elif str(reason).startswith(_BY_KEEP):
+        elif str(reason).startswith(FILTERED):
             parts.append(f"{count:,} left out by `keep` on {series(names)}")
         else:
             parts.append(f"{count:,} left out ({reason}{f': {series(names)}' if names else ''})")
-    left = skipped["left"].iloc[-1]
-    read = counted(left + skipped["dropped"].sum(), "row" if "merged" in str(parts) else noun)
+    left, merged = skipped["left"].iloc[-1], scores.assay.facts.get("merged")
+    read = counted(left + skipped["dropped"].sum(), "row" if merged else noun)
     return f"Of {read}, {left:,} remain: {'; '.join(parts)}."
 
 
-def about_unused_replicates(scores: Scores) -> list[str]:
-    """Name the replicates that the results do not rest on."""
+def about_unused(scores: Scores) -> list[str]:
+    """Name the replicates and the columns of counts that the results do not rest on."""
     unused = [name for number, name in enumerate(scores.replicates) if number not in scores.used]
     sentences = [
         f"Not used: the {scores.assay.replicate}{'s' if len(names) > 1 else ''} {series(names)} "
@@ -231,10 +235,12 @@ def about_unused_replicates(scores: Scores) -> list[str]:
             f"{series(unused)}, which neither `train` nor `validate` names. Remove `validate` to "
             "use every one."
         )
+    if columns := scores.assay.facts.get("unused_columns"):
+        sentences.append(f"Not used, as no comparison names them: the counts in {series(columns)}.")
     return sentences
 
 
-def about_completions(scores: Scores) -> list[str]:
+def _about_completions(scores: Scores) -> str:
     """Say what the run decided where the config was silent."""
     completed, sentences = scores.assay.facts.get("completed", {}), []
     if columns := completed.get("strata"):
@@ -246,10 +252,13 @@ def about_completions(scores: Scores) -> list[str]:
         sentences.append(
             f"The controls that posed as perturbations are named by {series(columns)}."
         )
-    if isinstance(groups := completed.get("samples"), dict):
-        told = series((f"{name} ({series(own)})" for name, own in groups.items()), 4)
-        sentences.append(f"Cultures were grouped by their names: {told}. `samples` regroups them.")
-    return [" ".join(sentences)] if sentences else []
+    for setting, what in (("samples", "Cultures"), ("reference", "References")):
+        if groups := completed.get(setting):
+            told = series(f"{name} ({series(own)})" for name, own in groups.items())
+            sentences.append(f"{what} were grouped by name: {told}. `{setting}` can change that.")
+    if conditions := completed.get("paired"):
+        sentences.append(f"In {series(conditions)}, samples were paired with references by name.")
+    return " ".join(sentences)
 
 
 def _advice(scores: Scores) -> str:

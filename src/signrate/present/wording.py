@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from signrate.store.scores import Scores
 
 MOST_NAMED = 3
+# How the reasons start for rows that were not lost: a setting follows the first.
+FILTERED, MERGED = "filtered by ", "merged"
 PROCEDURES = {
     "bh": "the Benjamini-Hochberg procedure",
     "bonferroni": "Bonferroni's correction",

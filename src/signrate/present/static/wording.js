@@ -111,7 +111,10 @@ function describeHits(axis, code, rows) {
     ];
   }
 
-  const share = `${formatNumber(up + down)} of ${counted(pairs[other].levels.length, nounOf(other))}`;
+  const tested = screen.listedPairs
+    ? counted(rows.length, `listed ${nounOf(other)}`)
+    : counted(pairs[other].levels.length, nounOf(other));
+  const share = `${formatNumber(up + down)} of ${tested}`;
   const split = `${formatNumber(up)} up and ${formatNumber(down)} down`;
   const verb = axis === "gene" ? "is changed by" : "changes";
   const sentences = screen.contrast
@@ -124,7 +127,7 @@ function describeHits(axis, code, rows) {
   }
   sentences.push(describeSureness(hits));
   const matched = screen.decoyHits.filter((count) => count >= up + down).length;
-  if (axis === "perturbation" && matched) {
+  if (axis === "perturbation" && matched && !screen.listedPairs) {
     const decoys = counted(screen.decoyHits.length, "decoy control");
     sentences.push(`Take care: ${formatNumber(matched)} of ${decoys} got at least as many hits.`);
   }
