@@ -13,6 +13,7 @@ from signrate.io.features import TARGETS
 from signrate.io.files import InputFile
 from signrate.io.formats import format_of
 from signrate.io.guide_calls import CALLS
+from signrate.io.many_guides import guide_features
 from signrate.labels import as_labels
 from signrate.settings import Settings
 
@@ -48,8 +49,10 @@ def _hold_many_guides(calls: pd.Categorical) -> bool:
 
 
 def _targets_in_matrix(file: InputFile) -> pd.Series:
-    """List the targets of the guides whose counts are beside the genes'."""
-    var = format_of(file, "counts").read(file, Settings.read({}), None).var
+    """List the targets of the guides whose counts come with the genes'."""
+    settings = Settings.read({})
+    guides = guide_features(format_of(file, "counts").read(file, settings, None), file, settings)
+    var = pd.DataFrame() if guides is None else guides.var
     return pd.Series(as_labels(var.get(TARGETS, pd.Series()))).dropna()
 
 

@@ -28,9 +28,8 @@ def is_gene(var: pd.DataFrame) -> np.ndarray:
             types = pd.Index([*map(likeness, labels.categories), ""])[labels.codes]
             if types.isin(_EXPRESSION).any():
                 return types.isin([*_EXPRESSION, ""])
-            if 0 < types.isin(GUIDE_TYPES).sum() < len(types):
-                return ~types.isin(GUIDE_TYPES)
-    return ~is_guide(var)
+    guides = is_guide(var)
+    return ~guides | guides.all()
 
 
 def is_guide(var: pd.DataFrame) -> np.ndarray:
@@ -38,9 +37,11 @@ def is_guide(var: pd.DataFrame) -> np.ndarray:
     for name, values in var.items():
         if likeness(name) in _TYPE_COLUMNS:
             labels = as_labels(values, sort=False)
-            return labels.isin([one for one in labels.categories if likeness(one) in GUIDE_TYPES])
-    marked = as_labels(var[TARGETS], sort=False).notna() if TARGETS in var else np.zeros(1, bool)
-    return np.broadcast_to(marked & ~marked.all(), len(var))
+            if types := [one for one in labels.categories if likeness(one) in GUIDE_TYPES]:
+                return labels.isin(types)
+    if TARGETS in var:
+        return as_labels(var[TARGETS], sort=False).notna()
+    return np.zeros(len(var), bool)
 
 
 def with_only_genes(screen: Screen) -> Screen:

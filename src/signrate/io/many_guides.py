@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from signrate.errors import InputError
 from signrate.guesses import BETWEEN_GUIDES, columns_named, is_unassigned
 from signrate.io import h5ad
-from signrate.io.features import GUIDE_TYPES, TARGETS, is_guide
+from signrate.io.features import GUIDE_TYPES, TARGETS, is_gene, is_guide
 from signrate.io.files import InputFile
 from signrate.io.guide_calls import CALLS, is_control, targets_of
 from signrate.io.hdf5 import open_hdf5
@@ -28,7 +28,7 @@ def with_calls(screen: Screen, file: InputFile, settings: Settings) -> Screen:
         return screen
     target_column = next(iter(settings.perturbation), None)
     guide_column = settings.guide or target_column or CALLS
-    features, least_umis = _guide_features(screen, file, settings), None
+    features, least_umis = guide_features(screen, file, settings), None
     if guide_column != CALLS or find_column(screen.obs, CALLS) is not None:
         cells, guides = _listed(screen, file, guide_column)
     elif features is not None:
@@ -46,7 +46,8 @@ def with_calls(screen: Screen, file: InputFile, settings: Settings) -> Screen:
                 f"{guide_column!r}. Remove `perturbation`, or `guide`."
             )
     else:
-        var = screen.var if features is None else _with_guide_rows(screen.var, features.var)
+        var = screen.var[is_gene(screen.var)].drop(columns=TARGETS, errors="ignore")
+        var = var if features is None else pd.concat([var, features.var])
         known = targets_of(guides.categories, replace(screen, var=var), file, settings)
         targets = as_labels(guides.categories.map(known).to_series())[guides.codes]
     names = [name for name in targets.categories if not is_control(name, settings)]
@@ -57,7 +58,9 @@ def with_calls(screen: Screen, file: InputFile, settings: Settings) -> Screen:
 
 def _listed(screen: Screen, file: InputFile, name: str) -> tuple[np.ndarray, pd.Categorical]:
     """Split a column of joined names. Return each name's cell, and the names."""
-    joined = as_labels(column(screen.obs, file.columns.get(name, name)), sort=False)
+    obs = screen.obs.copy(deep=False)
+    obs.attrs = {"file": file.name}
+    joined = as_labels(column(obs, file.columns.get(name, name)), sort=False)
     texts = pa.array(joined.categories.to_numpy(object), pa.large_string())
     lists = pc.split_pattern_regex(texts, BETWEEN_GUIDES)
     lists = lists.take(pa.array(joined.codes, mask=joined.codes < 0))
@@ -67,25 +70,26 @@ def _listed(screen: Screen, file: InputFile, name: str) -> tuple[np.ndarray, pd.
     return cells[named], names[named].remove_unused_categories()
 
 
-def _guide_features(screen: Screen, file: InputFile, settings: Settings) -> Screen | None:
-    """Return the counts of guides, from beside the genes' or from a modality of their own."""
-    if (marked := is_guide(screen.var)).any():
-        return screen.with_genes(marked)
+def guide_features(screen: Screen, file: InputFile, settings: Settings) -> Screen | None:
+    """Return the counts of guides, from beside the genes' or from a modality of their own.
+
+    Their targets, if they are given, are in the column that Cell Ranger uses.
+    """
+    marked = is_guide(screen.var) & ~is_gene(screen.var)
     modalities = list(getattr(file.data, "mod", ()))
     if file.suffix == ".h5mu" and file.path:
         with open_hdf5(file.path) as stored:
             modalities = list(stored.get("mod", ()))
-    for name in modalities:
-        if likeness(name).removesuffix("s") in GUIDE_TYPES:
-            return h5ad.FORMAT.read(replace(file, modality=name, layer=None), settings, None)
-    return None
-
-
-def _with_guide_rows(var: pd.DataFrame, guides: pd.DataFrame) -> pd.DataFrame:
-    """Annotate the features as Cell Ranger does, with the guides' targets under its name."""
-    named = [TARGETS] if TARGETS in guides else columns_named(guides, "target")
-    guides = guides.rename(columns={named[0]: TARGETS}) if named else guides
-    return pd.concat([var[~is_guide(var)].drop(columns=TARGETS, errors="ignore"), guides])
+    fitting = [name for name in modalities if likeness(name).removesuffix("s") in GUIDE_TYPES]
+    if marked.any():
+        guides = screen.with_genes(marked)
+    elif fitting:
+        guides = h5ad.FORMAT.read(replace(file, modality=fitting[0], layer=None), settings, None)
+    else:
+        return None
+    if TARGETS not in guides.var and (named := columns_named(guides.var, "target")):
+        return replace(guides, var=guides.var.rename(columns={named[0]: TARGETS}))
+    return guides
 
 
 def _counted(features: Screen, screen: Screen) -> tuple[np.ndarray, pd.Categorical, int | None]:
