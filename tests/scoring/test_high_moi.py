@@ -10,6 +10,7 @@ from scipy import io, stats
 from workflow_runs import run, table
 
 import signrate as sr
+from signrate.draft import draft_config
 from signrate.io import convert, open_converted, open_screen
 from signrate.scoring import high_moi, pipeline
 from signrate.settings import Settings
@@ -187,6 +188,9 @@ def test_mudata_gives_the_same(screen, result, tmp_path, as_calls):
         data.write(tmp_path / "screen.h5mu")
     for given in (data, tmp_path / "screen.h5mu"):
         assert_same(analyze(given).scores, result.scores)
+    draft_config(str(tmp_path / "screen.h5mu"), str(tmp_path / "draft.yaml"))
+    (drafted,) = yaml.safe_load((tmp_path / "draft.yaml").read_text())["analyses"].values()
+    assert (drafted["moi"], drafted["control"]) == ("high", ["non-targeting"])
 
 
 def test_lanes_of_cell_ranger_give_the_same_when_converted(screen, result, tmp_path):

@@ -31,7 +31,8 @@ class HighMoiDesign(Design):
 
     @classmethod
     def of(cls, screen: Screen, settings: Settings) -> Self:
-        _check_settings(settings)
+        if not settings.control:
+            raise InputError("`moi: high` needs the setting `control`: the control guides' target.")
         assert screen.calls is not None
         completed = cls._defaults(screen.obs, settings)
         settings = settings.model_copy(update=completed)
@@ -155,22 +156,3 @@ class HighMoiDesign(Design):
     def decoys(self) -> DecoyRows:
         numbers = np.maximum(self.tested_calls["row"].to_numpy() - len(self.targets), -1)
         return DecoyRows(numbers, list(self.control_guides["name"]), [])
-
-
-def _check_settings(settings: Settings) -> None:
-    if not settings.control:
-        raise InputError("`moi: high` needs the setting `control`: the control guides' target.")
-    unsupported = {
-        **{
-            name: getattr(settings, name)
-            for name in ("interaction", "trend", "covariates", "blocks")
-        },
-        "unit": settings.unit not in ([], ["cell"]),
-    }
-    if given := [name for name, value in unsupported.items() if value]:
-        raise InputError(
-            f"`{given[0]}` does not apply with `moi: high`. To compare cells only within groups, "
-            "set `strata`."
-        )
-    if len(settings.perturbation) > 1:
-        raise InputError("With `moi: high`, `perturbation` is one column: each cell's targets.")

@@ -20,7 +20,9 @@ from signrate.settings import Settings
 
 def draft_cells(draft: Draft, obs: pd.DataFrame, file: InputFile) -> None:
     """Name the columns of labels, or the guides of a screen at high MOI."""
-    roles = Roles(obs, are_cells=True)
+    # MuData repeats columns under their modality's name, and 'guides:batch' names no guide.
+    repeated = [name for name in obs if ":" in str(name) and str(name).partition(":")[2] in obs]
+    roles = Roles(obs.drop(columns=repeated), are_cells=True)
     columns = [*columns_named(roles.labels, "guide"), *roles.agents]
     if crowded := [name for name in columns if _hold_many_guides(roles.labels[name])]:
         if crowded[0] != CALLS:

@@ -57,7 +57,7 @@ def plan(
     survey: Mapping[str, np.ndarray] | None = None,
 ) -> Scorer:
     """Check a screen against its settings and fix the design, or raise `InputError`."""
-    if settings.kind == "counts" and settings.covariates and settings.moi == "low":
+    if settings.kind == "counts" and settings.covariates:
         screen, settings = summed_wells(screen, settings, threads)
     scorer = scorer_for(settings.kind)
     if settings.moi == "high":

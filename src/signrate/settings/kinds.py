@@ -110,10 +110,17 @@ def _conflicts(settings: Settings) -> Iterator[tuple[str, str]]:
             yield name, f"`{name}` does not apply to `kind: {kind}`, only to {listing(kinds)}."
     if "cell" in settings.unit and kind != "counts":
         yield "unit", f"`unit: cell` does not apply to `kind: {kind}`, only to 'counts'."
-    if settings.covariates and kind == "counts" and settings.unit in ([], ["cell"]):
+    are_pooled = kind == "counts" and settings.unit in ([], ["cell"])
+    if settings.covariates and are_pooled and settings.moi == "low":
         yield "covariates", "For single cells, `covariates` needs a `unit` that names the wells."
     if settings.pairs and settings.moi != "high":
         yield "pairs", "`pairs` applies only with `moi: high`."
+    if settings.moi == "high":
+        for name in ("interaction", "trend", "covariates", "blocks", "unit"):
+            if name in given and given[name] != ["cell"]:
+                yield name, f"`{name}` does not apply with `moi: high`. `strata` groups its cells."
+        if len(settings.perturbation) > 1:
+            yield "perturbation", "With `moi: high`, `perturbation` is one column of targets."
     groups_compared = [set(map(str, labels)) for labels in settings.interaction.values()]
     if [*map(len, groups_compared)] not in ([], [2]):
         yield "interaction", "`interaction` takes one column and two of its labels."
