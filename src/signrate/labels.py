@@ -334,7 +334,8 @@ def combinations(
 
 def joined(table: pd.DataFrame) -> list[str]:
     """Name each row by its labels, for messages and plots."""
-    return [" / ".join(map(str, row)) for row in table.to_numpy()]
+    columns = [map(str, column) for column in table.to_numpy().T.tolist()]
+    return [*map(" / ".join, zip(*columns, strict=True))] if columns else [""] * len(table)
 
 
 def unused_name(name: str, taken: Iterable[str]) -> str:

@@ -91,7 +91,13 @@ def test_readouts_with_a_hit_get_benjamini_hochberg_at_their_share_of_the_level(
 
 def test_two_tests_must_both_pass():
     both = supported_by(np.array([5, -5, 2, 4.0]), np.array([3, -9, 9, -4.0]))
-    assert both.tolist() == [3, -5, 2, 0]
+    np.testing.assert_allclose(both, [3, -5, 2, 0], atol=1e-4)
+
+
+def test_statistics_have_no_ties():
+    statistic = rank_targets(*library()).statistic
+    both = supported_by(statistic, np.random.default_rng(1).normal(size=statistic.shape))
+    assert len(np.unique(statistic)) == len(np.unique(both)) == 2000
 
 
 def test_overlapping_sets():

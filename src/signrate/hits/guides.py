@@ -12,6 +12,7 @@ from scipy import sparse, special
 from signrate.store.hits import Hits
 
 _MOST_ROUNDS, _SETTLED = 12, 0.002  # The share of all weight that may still move.
+_NEAR_ZERO = 1e-4
 _CLEARLY = 3.0  # Standard errors.
 
 
@@ -63,8 +64,14 @@ def rank_sets(scores: np.ndarray, members: sparse.sparray) -> np.ndarray:
 
 
 def supported_by(statistic: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Return the weaker of two tests that a hit must both pass; zero if their signs differ."""
-    return np.sign(statistic) * np.minimum(np.abs(statistic), other * np.sign(statistic)).clip(0)
+    """Return the weaker of two tests that a hit must both pass; near 0 if their signs differ."""
+    sign = np.sign(statistic)
+    return sign * _positive(np.minimum(statistic * sign, other * sign))
+
+
+def _positive(size: np.ndarray) -> np.ndarray:
+    """Bring negative scores, whose doubled p-value is 1, just above zero and keep their order."""
+    return np.maximum(size, _NEAR_ZERO * special.ndtr(size))
 
 
 def as_hits(statistic: np.ndarray, targets: int) -> Hits:
@@ -147,7 +154,7 @@ class _Groups:
         rise, fall = self.total(-self._up * np.log(up)), self.total(-self._down * np.log(down))
         shape = np.where(self.sizes > 1, self.sizes - 1, np.nan)
         size = -special.ndtri_exp(_log_gamma_tail(np.maximum(rise, fall), shape))
-        return np.sign(rise - fall) * size.clip(0)
+        return np.sign(rise - fall) * _positive(size)
 
 
 def _log_gamma_tail(x: np.ndarray, shape: np.ndarray) -> np.ndarray:
