@@ -216,6 +216,7 @@ def test_pairs_limit_the_tests(screen, result, genes, tmp_path):
     scores = other.scores
     assert (scores.names, scores.assay.facts["pairs_tested"]) == (["G0", "G5"], 2)
     assert np.isfinite(other.q_values).sum() == 2
+    assert other.lost["reason"].tolist() == ["filtered by pairs"] * 18
     assert hits_of(other) == {("G0", f"G{genes[0]}", -1)}
     columns = result.scores.genes.index.get_indexer(scores.genes.index)
     whole = np.where(np.isnan(scores.z), np.nan, result.scores.z[:, [0, 5]][:, :, columns])

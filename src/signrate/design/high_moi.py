@@ -79,6 +79,17 @@ class HighMoiDesign(Design):
         return names
 
     @cached_property
+    def lost(self) -> dict[str, list[str]]:
+        """The targets that were called in some cell but are not tested, by the reason."""
+        assert self.screen.calls is not None
+        called = pd.Categorical(self.screen.calls["target"].unique())
+        is_control = is_among(called, self.settings.control, "control", "target")
+        untested = pd.Index(called[~is_control], dtype=object).difference(self.targets)
+        has_cells = untested.isin(self.found["target"].unique())
+        lost = {"filtered by pairs": has_cells, "all its cells were left out": ~has_cells}
+        return {reason: list(untested[own]) for reason, own in lost.items() if own.any()}
+
+    @cached_property
     def control_guides(self) -> pd.DataFrame:
         """The `name` and `control` label of each guide that serves as a decoy."""
         own = self.found[self.found["control"]].groupby("guide", observed=True)["target"]

@@ -85,7 +85,7 @@ class HighMoiScorer(Scorer):
             "Among so few genes, a rise in one looks like a fall in the rest. Set `normalize` to "
             "the obs column of library sizes."
         )
-        controls, lost = design.found[design.found["control"]], design.usable.lost
+        controls = design.found[design.found["control"]]
         facts = {
             "counts": True,
             "guides_per_cell": len(design.found) / len(design.usable.rows),
@@ -93,10 +93,11 @@ class HighMoiScorer(Scorer):
             "pairs_tested": int(self.pairs[: len(design.targets)].sum()),
             "input": {
                 "rows": len(self.screen.obs),
-                "perturbations": len(design.targets),
+                "perturbations": len(design.targets) + sum(map(len, design.lost.values())),
                 "genes": len(self.screen.var),
             },
-            "lost_replicates": lost("lost_replicates"),
+            "lost": design.lost,
+            "lost_replicates": design.usable.lost("lost_replicates"),
             "controls": {
                 "labels": list(controls["target"].unique()),
                 "rows": controls["cell"].nunique(),
