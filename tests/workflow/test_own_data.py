@@ -90,6 +90,25 @@ def test_an_input_replaced_by_an_older_file_is_scored_again(copy):
     assert planned(copy, config=config()) == EVERYTHING
 
 
+def test_resources_for_curve_reach_its_variants(copy):
+    options = ["--dry-run", "--set-resources", "curve:mem_mb=1234"]
+    printed = run(copy, *options, config=config(q=0.1))
+    assert "rule curve_entropy" in printed and "mem_mb=1234" in printed
+
+
+@pytest.mark.system
+def test_a_file_of_gene_sets_is_an_input_and_gives_its_table(copy):
+    (sets := copy / "sets.gmt").write_text(
+        "\t".join(["first", "", *(f"G{n}" for n in range(1, 21))])
+    )
+    changed = config(gene_sets="sets.gmt", parts=1, entropy=False)
+    run(copy, "results/mine/gene_sets.tsv", config=changed)
+    assert "q_value" in table(copy / "results/mine/gene_sets.tsv")
+    sets.write_text(sets.read_text() + "\tG21")
+    os.utime(sets, (0, 0))
+    assert planned(copy, config=changed) == {"score", "curve_gene_sets"}
+
+
 def test_with_nothing_to_do_only_a_run_gives_the_verdict(copy):
     printed = run(copy, config=config())
     assert "Nothing to be done" in printed and "results/mine/report.html" in printed

@@ -3,6 +3,8 @@
 import pytest
 from workflow_runs import run, table
 
+import signrate as sr
+
 pytestmark = pytest.mark.system
 
 
@@ -17,6 +19,13 @@ def hits(results, name):
     return table(results / name / "hits.tsv").query("certified")
 
 
+@pytest.mark.parametrize("name", ["papalexi2021", "rodriguez2021", "hart2017", "rohban2017"])
+def test_the_declared_tables_are_the_librarys(results, name):
+    assert {path.stem for path in results.glob(f"{name}/*.tsv")} == set(
+        sr.load(results / name).tables()
+    )
+
+
 def test_papalexi_finds_that_stat1_falls_in_its_knockout(results):
     found = hits(results, "papalexi2021")
     assert len(found) > 140 and {"effect_rep_3", "guides_agreeing"} <= set(found)
@@ -25,7 +34,7 @@ def test_papalexi_finds_that_stat1_falls_in_its_knockout(results):
 
 def test_papalexis_optional_steps_write_their_files(results):
     activity = table(results / "papalexi2021/activity.tsv").set_index("perturbation")
-    assert activity.loc["JAK2", "p"] == activity["p"].min()
+    assert activity.loc["JAK2", "p"] < 1e-6 and activity.loc["ATF2", "p"] > 0.05
     assert "cells" in set(table(results / "papalexi2021/planning.tsv")["change"])
 
 

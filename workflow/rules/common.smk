@@ -110,7 +110,7 @@ def share(*groups):
 
 def label_columns(wildcards):
     settings = SCREENS[wildcards.analysis]
-    return [settings.replicate, settings.guide, *settings.label_columns()]
+    return [settings.replicate, settings.guide, settings.moi, *settings.label_columns()]
 
 
 def all_settings(wildcards):
@@ -120,7 +120,9 @@ def all_settings(wildcards):
 def parts_of(name):
     """The number of scoring jobs, which by default follows the size of the user's counts."""
     settings = SCREENS[name]
-    size = megabytes(data_files(settings)) if settings.kind == "counts" else 0
+    # With many guides in a cell, every part would have to read the whole matrix.
+    divisible = settings.kind == "counts" and settings.moi == "low"
+    size = megabytes(data_files(settings)) if divisible else 0
     return settings.parts or 1 + int(size // MB_PER_PART)
 
 
