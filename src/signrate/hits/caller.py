@@ -1,34 +1,121 @@
-"""Give every pair a statistic and a q-value."""
+"""Give every pair a statistic and a q-value. docs/methods.md explains each step.
+
+Each unit's score is ranked among negative controls. A pair's ranks are added so that no single
+unit can make a hit, and Benjamini and Hochberg's rule controls the error over the list.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import fdtrc, ndtr
 
-from signrate.hits.evidence import Evidence
-from signrate.stats.hits import LEVELS, UNTESTED, choose_test, weigh_signs
-from signrate.stats.noise import judged_by_replicates
-from signrate.store.hits import Hits
+from signrate.hits.evidence import by_block
+from signrate.hits.kernels import STEP, STEPS, combine_units
+from signrate.hits.scales import GeneNoise, RowNoise, gene_noise, rank_scores, row_noise
+from signrate.store.evidence import Evidence
+from signrate.store.hits import Hits, Layer
+
+_CLEAR_Q, _CLEAR_SCORE = 0.05, 1.9  # The first round only looks for hits at this level.
+_HITS_TO_TRUST, _PERTURBATIONS_TO_TRUST = 10, 10
+_WAYS_TO_VARY = 4  # Noise is taken to move the genes together, in this few independent ways.
+
+
+@dataclass(frozen=True)
+class _Test:
+    """The test of some rows. It is strict when `trust` is 0, and made for long lists at 1."""
+
+    evidence: Evidence
+    genes: GeneNoise
+    threads: int | None
+
+    def scaled(
+        self, units: Sequence[Layer] | np.ndarray, trust: float, strict: RowNoise | None = None
+    ) -> tuple[np.ndarray, RowNoise]:
+        """Scale down the noisy units, as far as `trust` goes, and survey the rows."""
+        scale = np.ones((len(units), len(units[0])))
+        noise = strict or row_noise(units, self.genes, scale, self.threads)
+        if trust == 0:
+            return scale, noise
+        scale = noise.unit_spread**trust
+        return scale, row_noise(units, self.genes, scale, self.threads)
+
+    def combine(
+        self,
+        units: Sequence[Layer] | np.ndarray,
+        scaled: tuple[np.ndarray, RowNoise],
+        ranks: np.ndarray,
+        trust: float,
+        exposure: np.ndarray | float,
+        least: float = 0.0,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the statistics, and count by step the pairs that agree and those that do not."""
+        (scale, noise), statistic = scaled, np.zeros(units[0].shape, np.float32)
+        facts = (noise.disagreement, exposure, noise.excess, self._credit(noise.excess, trust))
+        by_row = np.column_stack(np.broadcast_arrays(*facts))
+
+        def fill(rows: slice, values: np.ndarray) -> np.ndarray:
+            own = np.ascontiguousarray(scale[:, rows])
+            return combine_units(
+                values, tuple(self.genes), own, by_row[rows], ranks, least, statistic[rows]
+            )
+
+        return statistic, by_block(fill, units, self.threads)
+
+    def _credit(self, excess: np.ndarray, trust: float) -> np.ndarray:
+        """Return minus the log of the chance that a row's `excess` is one accident of its units.
+
+        A hidden factor that lines up with the labels inflates all of a row's genes at once. With
+        many perturbations the others show that factor, so the chance fades.
+        """
+        evidence, n_rows = self.evidence, self.evidence.shape[0]
+        if evidence.modelled:
+            return np.full(len(excess), np.inf)
+        degrees = len(evidence.units) - 1 + max(np.median(evidence.residual_degrees), 0) / n_rows
+        by_chance = fdtrc(_WAYS_TO_VARY, _WAYS_TO_VARY * degrees, excess**2)
+        return -np.log(np.maximum(1 - trust * (1 - by_chance), 1e-300) / n_rows**2)
 
 
 def call_hits(evidence: Evidence, threads: int | None = None) -> Hits:
     """Test every perturbation and decoy on every gene."""
-    real = np.array([unit[:] for unit in evidence.units], np.float32)
-    values = np.concatenate([real, evidence.decoys], axis=1).clip(-1e6, 1e6)
-    count, rows, genes = real.shape
-    test = "model" if evidence.modelled else choose_test(count, rows, evidence.decoys.shape[1])
-    if test in ("replicates", None):
-        with np.errstate(all="ignore"):
-            values = judged_by_replicates(values, np.full(genes, np.nan))
-    found = weigh_signs(
-        lambda some: values[:, :, some].copy(),
-        values.shape,
-        np.arange(rows),
-        test=test or "replicates",
-        threads=threads,
-    )
+    test, units = _Test(evidence, gene_noise(evidence, threads), threads), evidence.units
+    strict = test.scaled(units, 0)
+    ranks = rank_scores(strict[1].controls)
+    trust = _trust(*test.combine(units, strict, ranks, 0, evidence.exposure, _CLEAR_SCORE))
 
-    def layers(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tested = np.where(steps == UNTESTED, 0, steps)
-        level = np.sign(tested) * LEVELS[np.abs(tested)] * np.sqrt(1 - 1 / count)
-        statistic = np.where(steps == UNTESTED, np.nan, level)
-        return statistic.astype(np.float32), found.q_values(steps).astype(np.float32)
+    scaled = test.scaled(units, trust, strict[1])
+    ranks = rank_scores(scaled[1].controls)
+    statistic, reached = test.combine(units, scaled, ranks, trust, evidence.exposure)
+    # Decoys show what the controls do, so their own artefacts are not taken from them.
+    decoys, _ = test.combine(evidence.decoys, test.scaled(evidence.decoys, trust), ranks, trust, 0)
+    by_step = q_by_step(reached)
+    return Hits(statistic, _look_up(by_step, statistic), decoys, _look_up(by_step, decoys))
 
-    return Hits(*layers(found.steps), *layers(found.decoy_steps))
+
+def q_by_step(reached: np.ndarray) -> np.ndarray:
+    """Apply Benjamini and Hochberg's rule, but never expect fewer wrong signs than noise shows.
+
+    `reached` counts by step the pairs whose halves agree, and those whose halves disagree. Noise
+    is as likely to do either.
+    """
+    agreeing, opposed = np.cumsum(reached[:, ::-1], axis=1)[:, ::-1]
+    expected = reached.sum() * 2 * ndtr(-STEP * np.arange(STEPS))
+    shares = np.maximum(expected, opposed) / np.maximum(agreeing, 1)
+    shares[: round(1 / STEP)] = 1  # The pairs whose halves disagree lie here.
+    return np.minimum.accumulate(shares).astype(np.float32)
+
+
+def _trust(statistic: np.ndarray, reached: np.ndarray) -> float:
+    """Say, from 0 to 1, how clearly the strict test found many hits in many perturbations."""
+    least = STEP * np.count_nonzero(q_by_step(reached) > _CLEAR_Q)
+    hits = np.array([np.count_nonzero(np.abs(row) >= least) for row in statistic])
+    spread = np.count_nonzero(hits) / min(len(hits), _PERTURBATIONS_TO_TRUST)
+    return min(spread, 1.0) * float(hits.sum() ** 2 / (hits.sum() ** 2 + _HITS_TO_TRUST**2))
+
+
+def _look_up(by_step: np.ndarray, statistic: np.ndarray) -> np.ndarray:
+    table, q_value = np.append(by_step, np.float32(np.nan)), np.empty_like(statistic)
+    for own, row in zip(q_value, statistic, strict=True):
+        steps = np.fmin(np.minimum(np.abs(row, dtype=float) / STEP, STEPS - 1), STEPS)
+        own[:] = table[steps.astype(np.intp)]
+    return q_value

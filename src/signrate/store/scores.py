@@ -12,6 +12,7 @@ import pandas as pd
 from signrate.labels import as_labels, joined, unused_name
 from signrate.settings import STRONG, Settings
 from signrate.stats.replicates import combine
+from signrate.store.evidence import Evidence
 from signrate.store.hits import Hits, Layer
 
 if TYPE_CHECKING:
@@ -96,6 +97,11 @@ class Decoys:
     evidence: np.ndarray
     labels: pd.DataFrame
 
+    @property
+    def rows(self) -> float:
+        """The cells or wells that a typical decoy has in a replicate; 0 if unknown."""
+        return float(np.nan_to_num(self.labels["rows"].median())) if "rows" in self.labels else 0.0
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Scores:
@@ -176,6 +182,7 @@ class Scores:
     fingerprint: str = ""
     simulated: bool = False
     truth: np.ndarray | None = None
+    own_evidence: Evidence | None = None
     hits: Hits | None = None
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     matrices: dict[str, Layer] = field(default_factory=dict)
