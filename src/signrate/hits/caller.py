@@ -18,7 +18,7 @@ from signrate.store.hits import Hits, Layer
 
 _CLEAR_Q, _CLEAR_SCORE = 0.05, 1.9  # The first round only looks for hits at this level.
 _HITS_TO_TRUST, _PERTURBATIONS_TO_TRUST = 10, 10
-_WAYS_TO_VARY = 4  # Noise is taken to move the genes together, in this few independent ways.
+_WAYS_TO_VARY = 3  # Noise is taken to move the genes together, in this few independent ways.
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class _Test:
         if evidence.modelled:
             return np.full(len(excess), np.inf)
         degrees = len(evidence.units) - 1 + max(np.median(evidence.residual_degrees), 0) / n_rows
-        by_chance = fdtrc(_WAYS_TO_VARY, _WAYS_TO_VARY * degrees, excess**2)
+        by_chance = np.minimum(2 * fdtrc(_WAYS_TO_VARY, _WAYS_TO_VARY * degrees, excess**2), 1)
         return -np.log(np.maximum(1 - trust * (1 - by_chance), 1e-300) / n_rows**2)
 
 

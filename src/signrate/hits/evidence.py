@@ -32,6 +32,7 @@ def evidence_of(scores: Scores) -> Evidence:
         scores.decoys.evidence[used],
         modelled=assay.test == "model",
         sampled=assay.sampling_only,
+        level=scores.level if assay.sampling_only else None,
         exposure=exposure,
     )
 

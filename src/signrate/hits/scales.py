@@ -17,7 +17,7 @@ from signrate.store.evidence import Evidence
 from signrate.store.hits import Layer
 
 _MODELLED_DEGREES = 1000.0
-_PRIOR_CONTROLS = 8  # A unit is taken to be typical until it has more negative controls than this.
+_PRIOR_CONTROLS = 30  # A unit is taken to be typical until it has more negative controls than this.
 _MEDIAN_SIZE = 0.6745  # Of a standard normal score.
 _TAIL_POWER = 3.0  # Beyond the last negative control, a tail falls as this power of the size.
 

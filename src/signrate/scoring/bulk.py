@@ -1,7 +1,5 @@
 """The scorer for counts of whole wells or samples: `kind: bulk`."""
 
-from functools import cached_property
-
 import numpy as np
 
 from signrate.design.genes import choose_genes
@@ -9,20 +7,22 @@ from signrate.design.layout import Layout
 from signrate.design.wells import BulkDesign
 from signrate.errors import InputError, listing
 from signrate.scoring.survey import size_column
-from signrate.scoring.wells import Contrast, WellScorer
+from signrate.scoring.linear_model import Contrast
+from signrate.scoring.wells import WellScorer
 from signrate.sparse import adder
-from signrate.stats.noise import replicate_spread, trend
+from signrate.stats.noise import trend
 
 _FAILED_DEPTH = 0.1  # A well has failed if it has this share of the median total, or less.
 _LEAST_MEAN, _CLEAR_COUNT = 1, 10
 _SIZING_GENES, _LEAST_SIZING_GENES = 2000, 5
 _LEAST_DISPERSION = 1e-4
-_PERTURBATIONS_FOR_NOISE = 64
+# Added before taking logs. Tests gain from more, which keeps chance zeros from weighing much.
+_ADDED, _ADDED_FOR_TESTS = 0.5, 4.0
 _LN2 = np.float32(np.log(2))
 
 
 class BulkScorer(WellScorer):
-    """Each set of wells gives a log fold change, with a negative binomial variance."""
+    """Counts become log values, whose variance follows the negative binomial law."""
 
     design_type = BulkDesign
 
@@ -46,21 +46,23 @@ class BulkScorer(WellScorer):
         self._all_sizes = np.zeros(len(screen.obs), np.float32)
         self._all_sizes[layout.rows.index] = sizes
         self._choose_genes(counts, sizes)
-        self.settle(layout, counts[:, self.genes])
+        counts = self.settle(layout, counts[:, self.genes])
         self.sizes = self._all_sizes[self.layout.rows.index]
+        controls = self.layout.is_control
+        self._level = 1e6 * counts[controls].sum(axis=0, dtype=float) / self.sizes[controls].sum()
+        # A slope needs true logs: otherwise equal fold changes would differ between levels.
+        self._added = _ADDED_FOR_TESTS if self.x is None else _ADDED
+        self.model(*self._logs(counts), spread=1.0)
+        normalize = self.settings.normalize
         self.assay = self.well_assay(
             method="bulk",
             effect="log2 fold change",
             level="counts per million",
-            methods=[
-                "Wells were scaled by their median ratio to the average well, and failed wells and "
-                "weak genes were left out by their counts alone."
-                if self.settings.normalize == "total"
-                else "Failed wells and weak genes were left out by their counts alone.",
-                "In each replicate, log fold changes from the controls were divided by their "
-                "negative binomial standard errors.",
-            ],
-            depth_advice="Scores allow for depth, but check that the treatment did not kill cells.",
+            facts={
+                "sizes": {"total": "median ratio", None: "none"}.get(normalize, "column"),
+                "failed_share": _FAILED_DEPTH,
+                "least_mean": _LEAST_MEAN,
+            },
         )
 
     def _check_counts(self, counts: np.ndarray) -> None:
@@ -114,76 +116,32 @@ class BulkScorer(WellScorer):
         return self.sizes
 
     def control_level(self) -> np.ndarray:
-        counts, sizes, _ = self._controls
-        return 1e6 * counts.sum(axis=0, dtype=float) / sizes.sum()
+        return self._level
 
-    @cached_property
-    def _controls(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each stratum's control counts, their total size, and the sum of their squared sizes."""
-        wells = np.flatnonzero(self.layout.is_control)
-        add = adder(self.stratum[wells], wells, (len(self.layout.strata), len(self.values)))
-        return add @ self.values, add @ self.sizes, add @ self.sizes**2
+    def _logs(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return log2 counts at the average depth, and their variances."""
+        scaling = (self.sizes.mean() / self.sizes)[:, None]
+        logs = counts * scaling
+        mean = logs.mean(axis=0)
+        np.log2(logs + np.float32(self._added), out=logs)
+        counting = scaling * (mean / ((mean + self._added) * _LN2) ** 2)
 
-    def _compare(self, wells: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
-        """Return natural-log fold changes, their Poisson variance, and the dispersion's weight."""
-        counts, sizes, squares = self._controls
-        stratum, size, own = self.stratum[wells], self.sizes[wells], self.layout.is_control[wells]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            # How much each well scales up the controls beside it, which do not include itself.
-            ratio = np.where(
-                sizes[stratum] > 1.001 * own * size, size / (sizes[stratum] - own * size), 0
-            )
-            scaling = adder(groups, stratum, (count, len(sizes)), ratio)
-            members = adder(groups, wells, (count, len(self.values)), ratio > 0)
-            observed, expected = members @ self.values + 0.5, scaling @ counts + 0.5
-            if own.any():
-                expected -= adder(groups, wells, members.shape, ratio * own) @ self.values
-            total = members @ self.sizes
-            counting = 1 + scaling.power(2) @ sizes / total
-            spread = (members @ self.sizes**2 + scaling.power(2) @ squares) / total**2
-        change = np.log(observed / expected)
-        change[total == 0] = np.nan
-        # The mean of the roots treats a rise and a fall alike, even with very few counts.
-        poisson = 4 * counting[:, None] / (np.sqrt(observed) + np.sqrt(expected)) ** 2
-        return change, poisson, spread[:, None]
+        # The rest of the variance follows, over genes of like level, what repeats of a well show.
+        members = adder(self.treatments, np.arange(len(logs)), None)
+        size = members.sum(axis=1).astype(np.float32)
+        residuals = logs - (members @ logs / size[:, None])[self.treatments]
+        freedom = 1 - 1 / size[self.treatments]
+        excess = np.einsum("ij,ij->j", residuals, residuals) - freedom @ counting
+        excess = np.minimum(excess, np.quantile(excess, 0.99)) / max(freedom.sum(), 1)
+        dispersion = np.maximum(trend(mean, excess, mean), _LEAST_DISPERSION)
+        logs += np.minimum(counting, 1) * (_LN2 / 2)  # Logs of few counts are too low on average.
+        return logs, counting + dispersion.astype(np.float32)
 
-    @cached_property
-    def _dispersion(self) -> np.ndarray:
-        """Follow, over genes of like level, how much replicates differ beyond Poisson noise."""
-        rows, stride = self.layout.rows, 1 + self.shape[1] // _PERTURBATIONS_FOR_NOISE
-        member, replicates = rows["perturbation"].to_numpy() // stride, self.shape[0]
-        wells = np.flatnonzero(~self.layout.is_control & (rows["perturbation"] % stride == 0))
-        count = member.max() + 1
-        groups = rows["replicate"].to_numpy()[wells] * count + member[wells]
-        change, poisson, spread = (
-            part.reshape(replicates, count, -1)
-            for part in self._compare(wells, groups, replicates * count)
-        )
-        squares, degrees = replicate_spread(change)
-        weights = ~np.isnan(change) * (degrees / (degrees + 1)).astype(np.float32)
-        excess = squares.sum(axis=0) - np.nansum(weights * poisson, axis=(0, 1))
-        dispersion = excess / np.maximum(np.nansum(weights * spread, axis=(0, 1)), 1e-9)
-        level = np.log(self.values.sum(axis=0))
-        capped = np.minimum(dispersion, np.quantile(dispersion, 0.99))
-        return np.maximum(trend(level, capped, level), _LEAST_DISPERSION).astype(np.float32)
-
-    def contrast(self, wells: np.ndarray, groups: np.ndarray, count: int) -> Contrast:
-        change, poisson, spread = self._compare(wells, groups, count)
-        return Contrast(change / _LN2, (poisson + spread * self._dispersion) / _LN2**2)
-
-    def noise_rows(self) -> np.ndarray | None:
-        """With one treated and one control well to a set, their pairing was arbitrary.
-
-        So their sums differ between sets by noise alone, which doubles the degrees of freedom.
-        """
-        replicates, is_control = self.shape[0], self.layout.is_control
-        paired = len(self.values) == 2 * replicates and self.shape[1] == 1
-        if not (self.dealt and paired and replicates >= 4 and len(self.layout.strata.columns) == 1):
-            return None
-        logs = np.log2(self.values + 0.5) - np.log2(self.sizes)[:, None]
-        for side in (is_control, ~is_control):
-            logs[side] -= logs[side].mean(axis=0)
-        replicate, treated = self.layout.rows["replicate"].to_numpy(), np.flatnonzero(~is_control)
-        sums = adder(replicate, np.arange(len(logs)), (replicates, len(logs))) @ logs
-        variance = self.contrast(treated, replicate[treated], replicates).variance
-        return (sums / np.sqrt(variance))[:, None]
+    def reported(self, found: Contrast, level: np.ndarray) -> Contrast:
+        """Take back the larger addition, which would shrink the fold changes of weak genes."""
+        if self._added == _ADDED:
+            return found
+        padded = np.exp2(level), np.exp2(level + found.effect)
+        before, after = (np.maximum(own - self._added, 0) + _ADDED for own in padded)
+        stretch = (padded[0] + padded[1]) / (before + after)
+        return Contrast(np.log2(after / before), found.variance * stretch**2)

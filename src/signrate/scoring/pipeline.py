@@ -37,7 +37,6 @@ SCORERS: dict[str, type[Scorer]] = {
     "guides": GuideScorer,
     "profiles": ProfileScorer,
 }
-_TESTS = ("statistic", "q_value")
 _BY_REPLICATE = ("z", "evidence", "effect")
 
 Scored = Iterable[tuple[Tile, ScoredTile]]
@@ -151,8 +150,7 @@ def _write(scorer: Scorer, scored_tiles: Scored, path: str | Path) -> None:
             error=layers.get("error"),
         )
         scores = _tested(scorer, scores)
-        tests = {name: getattr(scores.hits, name) for name in _TESTS if scores.hits is not None}
-        for name, values in (tests | scores.matrices).items():
+        for name, values in scores.test_layers().items():
             out.write(f"layers/{name}", values)
         write_annotations(out, scores)
 

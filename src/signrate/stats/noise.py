@@ -6,11 +6,9 @@ from scipy import special
 MAD_TO_SD = 1.4826  # From a normal law's median absolute deviation to its standard deviation.
 _GENES_PER_STEP, _MOST_STEPS = 200, 30
 _MOST_PRIOR_DEGREES = 20.0
-_GENES_FOR_A_ROW = 20
 _PAIRS_FOR_A_VARIANCE = 500_000
+_IMPLAUSIBLE = 1e-4
 _CLEARLY = 3.0  # Standard errors.
-# A replicate with less than this share of the others' signal lowers their combined score.
-_USEFUL_SHARE, _LEAST_AGREED = 0.4, 20
 
 
 def robust_spread(values: np.ndarray) -> np.ndarray:
@@ -50,17 +48,22 @@ def moderate(
     choices = np.geomspace(_MOST_PRIOR_DEGREES, 0.1, 200)
     prior = np.interp(unexplained, special.polygamma(1, choices / 2), choices)
     typical = np.exp(centre + special.digamma(prior / 2) - np.log(prior / 2))
-    return (squares + prior * typical) / (degrees + prior), degrees + prior
+    # A feature on a far smaller scale than the rest keeps a variance that its own data allow.
+    counts, place = np.unique(np.maximum(degrees, 1), return_inverse=True)
+    most = np.where(usable, squares / special.chdtri(counts, 1 - _IMPLAUSIBLE)[place], np.inf)
+    degrees = np.maximum(degrees, 0) + prior
+    return np.minimum((squares + prior * typical) / degrees, most), degrees
 
 
 def trend(x: np.ndarray, y: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Interpolate the mean of `y` over steps of `x` that hold equally many points."""
+    """Interpolate the mean of `y` over steps of `x` that hold equally many points, by rank."""
     known = np.isfinite(x)
     if known.sum() < 2 * _GENES_PER_STEP:
         return np.full(len(at), y.mean())
-    order = np.flatnonzero(known)[np.argsort(x[known], kind="stable")]
+    order = np.flatnonzero(known)[np.lexsort((y[known], x[known]))]
+    ranks = np.searchsorted(x[order], x), np.searchsorted(x[order], at)
     steps = np.array_split(order, min(len(order) // _GENES_PER_STEP, _MOST_STEPS))
-    line = np.interp(at, [x[step].mean() for step in steps], [y[step].mean() for step in steps])
+    line = np.interp(ranks[1], *([own[step].mean() for step in steps] for own in (ranks[0], y)))
     return np.where(np.isfinite(at), line, y.mean())
 
 
@@ -76,52 +79,6 @@ def as_normal(t: np.ndarray, degrees: np.ndarray) -> np.ndarray:
         / (8 * degrees + 3)
         * np.sqrt(degrees * np.log1p(t**2 / degrees))
     )
-
-
-def judged_by_replicates(evidence: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """Rescale `evidence[replicate, row, gene]` so that each pair's combined score is normal.
-
-    That score is a moderated t of the replicates' mean. Rows share their gene's variance, but one
-    that is noisier than the others across all genes is scaled down first.
-    """
-    with np.errstate(invalid="ignore", divide="ignore"):
-        evidence = evidence / _row_noise(evidence)[:, None]
-        variance, degrees = _gene_variance(evidence, level)
-        standard = evidence / np.sqrt(variance)
-        t = np.nansum(standard, axis=0) / np.sqrt((~np.isnan(standard)).sum(axis=0))
-        return (standard * np.where(t == 0, 1, as_normal(t, degrees) / t)).astype(np.float32)
-
-
-def _row_noise(evidence: np.ndarray) -> np.ndarray:
-    """Return how many times noisier than the typical row each is, and at least 1."""
-    squares, degrees = replicate_spread(evidence)
-    usual = squares.sum(axis=0) / degrees.sum(axis=0)
-    known = usual > 0
-    ratios = (squares[:, known] / usual[known]).sum(axis=1) / degrees[:, known].sum(axis=1)
-    if known.sum() < _GENES_FOR_A_ROW or np.isnan(ratios).all():
-        return np.ones(len(squares))
-    return np.sqrt(np.fmax(ratios / np.nanmedian(ratios), 1))
-
-
-def _gene_variance(evidence: np.ndarray, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Add the noise that a replicate's rows share, as through their controls, to their own.
-
-    The shared part is seen only once per replicate, however many rows there are.
-    """
-    squares, degrees = replicate_spread(evidence)
-    paired = np.where(degrees > 0, evidence, np.nan)
-    rows = np.maximum((degrees > 0).sum(axis=0), 1)
-    shared_squares, shared_degrees = replicate_spread(
-        np.nansum(paired, axis=1) / (~np.isnan(paired)).sum(axis=1)
-    )
-    shared, shared_freedom = moderate(shared_squares, shared_degrees, level)
-    own_degrees = degrees.sum(axis=0) - shared_degrees
-    own_squares = np.maximum(squares.sum(axis=0) - rows * shared_squares, 0)
-    own, own_freedom = moderate(own_squares, own_degrees, level)
-    own = np.nan_to_num(own) * (1 - 1 / rows)
-    # Satterthwaite's degrees of freedom for a sum of variances.
-    spread = shared**2 / shared_freedom + own**2 / np.maximum(own_freedom, 1)
-    return shared + own, (shared + own) ** 2 / spread
 
 
 def well_variance(evidence: np.ndarray, information: np.ndarray) -> tuple[float, bool]:
@@ -145,22 +102,3 @@ def well_variance(evidence: np.ndarray, information: np.ndarray) -> tuple[float,
         totals = np.cumsum(weights[order], dtype=float)
         variance = max(float(needed[order][np.searchsorted(totals, totals[-1] / 2)]), 0.0)
     return variance, bool(np.sum(weights * np.sign(needed)) > _CLEARLY * np.linalg.norm(weights))
-
-
-def weakest_replicate(evidence: np.ndarray) -> int | None:
-    """Find a replicate that shows little of what all the others agree on, if there is one."""
-    flat = evidence.reshape(len(evidence), -1)
-    flat = flat[:, ~np.isnan(flat).any(axis=0)]
-    if not flat.size:
-        return None
-    flat = flat / np.maximum(np.abs(flat).mean(axis=1, keepdims=True), 1e-30)
-    shares = []
-    for number, own in enumerate(flat):
-        others = np.delete(flat, number, axis=0)
-        agreed = np.maximum(others.min(axis=0), -others.max(axis=0))
-        count = min(max(len(agreed) // 200, _LEAST_AGREED), len(agreed))
-        clearest = np.argpartition(agreed, -count)[-count:]
-        usual = np.median(others[:, clearest], axis=0)
-        shares.append(np.median(own[clearest] / np.where(usual == 0, np.inf, usual)))
-    weakest = int(np.argmin(shares))
-    return weakest if shares[weakest] < _USEFUL_SHARE else None

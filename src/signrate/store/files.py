@@ -15,8 +15,8 @@ from signrate.io.h5ad import read_frame
 from signrate.io.h5ad_writer import Writer
 from signrate.io.hdf5 import open_hdf5, open_unlocked
 from signrate.settings import Settings
-from signrate.stats.hits import choose_test
 from signrate.stats.replicates import combine
+from signrate.store.evidence import Evidence
 from signrate.store.hits import Hits
 from signrate.store.scores import ARRAYS, FACTS, FORMAT_VERSION, Assay, Decoys, Scores
 
@@ -98,12 +98,17 @@ def _from_version_2(
     if "q_value" in layers:
         decoys = own["decoy_statistic"], own["decoy_q_value"]
         hits = Hits(layer("statistic"), layer("q_value"), *decoys)
+    evidence = None
+    if fields := own.get("evidence"):
+        units = [layer(f"unit{number + 1}") for number in range(fields["units"])]
+        evidence = Evidence(**fields | {"units": units})
     further = {
         name: own["further_tables"][name].set_axis(columns, axis=1).reset_index(drop=True)
         for name, columns in own.get("table_columns", {}).items()
     }
     return Scores(
         **shared,
+        own_evidence=evidence,
         hits=hits,
         tables=further,
         matrices={name: layer(name) for name in own.get("matrices", ())},
@@ -144,7 +149,7 @@ def _from_version_1(shared: dict[str, Any], train: np.ndarray) -> Scores:
         skipped=pd.DataFrame(columns=["what", "reason", "dropped", "left"]),
         notes=[note],
     )
-    scores = replace(scores, assay=replace(scores.assay, test=choose_test(len(z), len(labels), 0)))
+    scores = replace(scores, assay=replace(scores.assay, test="ranks"))
     vars(scores)["train"] = train  # The stored one, in case its replicates were not found.
     return scores
 

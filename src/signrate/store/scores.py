@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 3
 # The fields of `Scores` that are stored under their own names: as layers, arrays and JSON.
 SINGLE_LAYERS = ("votes", "error", "guides_up", "guides_down")
-ARRAYS = ("families", "level", "noise_rows", "truth")
+ARRAYS = ("families", "level", "truth")
 FACTS = ("training", "validating", "depth_variance", "notes", "warnings", "fingerprint")
 
 
@@ -134,8 +134,6 @@ class Scores:
         What `votes`, `evidence` and `effects` return, where that does not follow from `z`.
     error
         The sampling error of the replicates' mean effect. None where only their differences tell.
-    noise_rows
-        Contrasts without any effect, ``[replicate, row, gene]``, that show more of the noise.
     guides_up, guides_down
         How many of a target's guides moved each gene up, and down. None without guides.
     level
@@ -146,6 +144,8 @@ class Scores:
         Equal for two analyses of the same measurements.
     truth
         For a simulated screen, the true signs, perturbation by gene.
+    own_evidence
+        What the hits were called from, where that is not each replicate's score.
     hits
         Every pair's statistic and q-value. None if the design supports no test.
     tables
@@ -174,7 +174,6 @@ class Scores:
     stored_evidence: Sequence[Layer] | None = None
     stored_effects: Sequence[Layer] | None = None
     error: Layer | None = None
-    noise_rows: np.ndarray | None = None
     guides_up: Layer | None = None
     guides_down: Layer | None = None
     notes: list[str] = field(default_factory=list)
@@ -245,10 +244,16 @@ class Scores:
             for number, layer in enumerate(() if stack is None else stack, 1)
         }
         single = {name: getattr(self, name) for name in SINGLE_LAYERS}
-        if self.hits is not None:
-            single |= {"statistic": self.hits.statistic, "q_value": self.hits.q_value}
-        single |= self.matrices
+        single |= self.test_layers()
         return layers | {name: layer for name, layer in single.items() if layer is not None}
+
+    def test_layers(self) -> dict[str, Layer]:
+        """Name the matrices that testing adds."""
+        units = () if self.own_evidence is None else self.own_evidence.units
+        layers = {f"unit{number}": unit for number, unit in enumerate(units, 1)}
+        if self.hits is not None:
+            layers |= {"statistic": self.hits.statistic, "q_value": self.hits.q_value}
+        return layers | self.matrices
 
     def annotations(self) -> dict[str, Any]:
         """Return the ``obs``, ``var`` and ``uns`` of ``scores.h5ad``."""
@@ -274,6 +279,9 @@ class Scores:
         if self.hits is not None:
             arrays["decoy_statistic"] = self.hits.decoy_statistic
             arrays["decoy_q_value"] = self.hits.decoy_q_value
+        if self.own_evidence is not None:
+            fields = vars(self.own_evidence) | {"units": len(self.own_evidence.units)}
+            arrays["evidence"] = {name: own for name, own in fields.items() if own is not None}
         arrays["further_tables"] = {name: _numbered(table) for name, table in self.tables.items()}
         own = {name: values for name, values in arrays.items() if values is not None}
         return {
