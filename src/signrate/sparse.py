@@ -117,7 +117,10 @@ def _pack(dense: np.ndarray, indptr: np.ndarray, indices: np.ndarray, data: np.n
 
 
 def adder(
-    groups: np.ndarray, columns: np.ndarray, shape: tuple[int, int], weights: ArrayLike = 1
+    groups: np.ndarray,
+    columns: np.ndarray,
+    shape: tuple[int, int] | None = None,
+    weights: ArrayLike = 1,
 ) -> sparse.csr_array:
     """Return the float32 matrix that adds the weighted `columns` of each group."""
     # Repeats are summed in float64, so that their order does not show in the result.

@@ -87,9 +87,12 @@ def call_hits(evidence: Evidence, threads: int | None = None) -> Hits:
     ranks = rank_scores(scaled[1].controls)
     statistic, reached = test.combine(units, scaled, ranks, trust, evidence.exposure)
     # Decoys show what the controls do, so their own artefacts are not taken from them.
-    decoys, _ = test.combine(evidence.decoys, test.scaled(evidence.decoys, trust), ranks, trust, 0)
+    decoys, own = test.combine(
+        evidence.decoys, test.scaled(evidence.decoys, trust), ranks, trust, 0
+    )
     by_step = q_by_step(reached)
-    return Hits(statistic, _look_up(by_step, statistic), decoys, _look_up(by_step, decoys))
+    of_decoys = _look_up(np.maximum(by_step, q_by_step(own)), decoys)
+    return Hits(statistic, _look_up(by_step, statistic), decoys, of_decoys)
 
 
 def q_by_step(reached: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ STEPS, STEP = 7000, 0.002  # The grid on which statistics are counted.
 
 _MOST_LEAD = 2.0  # The best unit counts for at most this many times the mean of the others.
 _MOST_SCATTER = 25.0  # Nor does one pair add more than this many times the usual to a variance.
+_VARYING_SHARE = 0.1  # A real effect varies between units by this share of its size.
 _SCATTER_PRIOR = 6.0  # The degrees of freedom with which a pair's scatter is pulled to the usual.
 
 
@@ -191,7 +192,8 @@ def combine_units(
             aligned = max(one * np.sign(first) + other * np.sign(second), 0.0)
             scatter = max(squares - aligned**2 / count, 0.0)
             if count > 2:
-                variance = (_SCATTER_PRIOR + scatter / disagreement**2) / (_SCATTER_PRIOR + count - 1)
+                usual = disagreement**2 + (_VARYING_SHARE * aligned / count) ** 2
+                variance = (_SCATTER_PRIOR + scatter / usual) / (_SCATTER_PRIOR + count - 1)
                 size /= math.sqrt(max(variance, 1.0))
             # In a small design, this pair's own scatter is much of its gene's variance.
             variance = max(1 + (total**2 - aligned**2) / count / degrees[gene], 0.05)

@@ -6,8 +6,8 @@ from signrate.design.genes import choose_genes
 from signrate.design.layout import Layout
 from signrate.design.wells import BulkDesign
 from signrate.errors import InputError, listing
-from signrate.scoring.survey import size_column
 from signrate.scoring.linear_model import Contrast
+from signrate.scoring.survey import size_column
 from signrate.scoring.wells import WellScorer
 from signrate.sparse import adder
 from signrate.stats.noise import trend
@@ -127,7 +127,7 @@ class BulkScorer(WellScorer):
         counting = scaling * (mean / ((mean + self._added) * _LN2) ** 2)
 
         # The rest of the variance follows, over genes of like level, what repeats of a well show.
-        members = adder(self.treatments, np.arange(len(logs)), None)
+        members = adder(self.treatments, np.arange(len(logs)))
         size = members.sum(axis=1).astype(np.float32)
         residuals = logs - (members @ logs / size[:, None])[self.treatments]
         freedom = 1 - 1 / size[self.treatments]

@@ -115,7 +115,7 @@ class Wells:
             fit = self._fit(wells, groups, count, x, weights)
             mean = fit if x is None else self._fit(wells, groups, count, None, weights)
             alone = self._fit(wells, unit, len(places), None, weights).contrast.variance
-            known, add = _known(fit.residuals), adder(unit, np.arange(len(wells)), None)
+            known, add = _known(fit.residuals), adder(unit, np.arange(len(wells)))
             residuals = add @ _filled(fit.residuals) / (add @ known)
             units = by_group @ _known(residuals)
             # What the residuals' squares add up to, on average.
@@ -133,7 +133,7 @@ class Wells:
         """Return the controls' standardised residuals, and their degrees of freedom by gene."""
         controls = np.flatnonzero(self.is_control)
         residuals = self.deviations[controls] / np.sqrt(self.variances[controls])
-        add = adder(self.stratum[controls], np.arange(len(controls)), None)
+        add = adder(self.stratum[controls], np.arange(len(controls)))
         return residuals, np.maximum(add @ (~np.isnan(residuals) * _ONE) - 1, 0).sum(axis=0)
 
     def _fit(
@@ -163,7 +163,7 @@ class Wells:
         _, first, place = np.unique(
             groups * len(self.centres) + self.stratum[wells], return_index=True, return_inverse=True
         )
-        reliance = adder(place, np.arange(len(wells)), None) @ share
+        reliance = adder(place, np.arange(len(wells))) @ share
         shared = add[:, first] @ _filled(reliance**2 * beside[first])
         variance = np.where(total > 0, add @ (share**2 * variances) + shared, np.nan)
         effect[np.isnan(np.broadcast_to(variance, effect.shape))] = np.nan
@@ -198,11 +198,13 @@ def fit_covariates(
     """
     columns = pd.get_dummies(covariates, drop_first=True).to_numpy(float)
     columns = (columns - columns.mean(axis=0)) / np.maximum(columns.std(axis=0), 1e-12)
-    members = adder(treatment, np.arange(len(treatment)), None)
+    members = adder(treatment, np.arange(len(treatment)))
 
     def within(matrix: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):
-            return _filled(matrix - (members @ _filled(matrix) / (members @ _known(matrix)))[treatment])
+            return _filled(
+                matrix - (members @ _filled(matrix) / (members @ _known(matrix)))[treatment]
+            )
 
     strata = within(sparse.eye_array(stratum.max() + 1).toarray()[stratum])
     free = within(columns)

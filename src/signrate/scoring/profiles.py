@@ -54,7 +54,7 @@ class ProfileScorer(WellScorer):
         return super().annotated_genes().assign(control_sd=self.spread)
 
     def _noise(self) -> np.ndarray:
-        """Measure the noise among the controls or, with few of them, between replicate wells too."""
+        """Measure the noise among the controls or, with few, between replicate wells too."""
         layout = self.design.declared
         stratum, is_control = layout.rows["stratum"].to_numpy(), layout.is_control
         residuals, centres = _deviations(self.values[is_control], stratum[is_control])

@@ -19,7 +19,6 @@ from signrate.hits.evidence import evidence_of
 from signrate.io.gmt import GeneSets, match_sets
 from signrate.labels import as_labels, joined
 from signrate.sparse import split
-from signrate.stats.hits import choose_test
 from signrate.store.scores import Assay, Decoys, Scores
 
 MOST_SCORES = 4_000_000_000  # Ten times a genome-wide screen in three replicates.
@@ -145,10 +144,6 @@ class Scorer(ABC):
         """Return the sequencing depth of each of the layout's rows, if there is such a thing."""
         return None
 
-    def noise_rows(self) -> np.ndarray | None:
-        """Return contrasts without any effect, which show the noise of a small design."""
-        return None
-
     def annotated_genes(self) -> pd.DataFrame:
         """Return the chosen genes' annotations, indexed by name."""
         return self.screen.var.iloc[self.genes.to_numpy()].set_axis(self.genes.index)
@@ -186,14 +181,7 @@ class Scorer(ABC):
         if self.follows_paper:
             obstacle = "`validation: paper` only measures agreement. Remove it to get hits."
             return {"test": None, "obstacle": obstacle}
-        used = len(self.training) + len(self.validating)
-        if test := choose_test(used, self.shape[1], len(self.decoy_names)):
-            return {"test": test}
-        return {
-            "test": None,
-            "obstacle": "One treatment in two replicates is too little to tell its effects from "
-            "the differences between samples. A third replicate would do.",
-        }
+        return {"test": "ranks"}
 
     def outlook(self) -> list[str]:
         """Say, before scoring, what the design can support."""
@@ -229,7 +217,6 @@ class Scorer(ABC):
             decoys=Decoys(evidence, self._decoy_labels()),
             skipped=layout.skipped,
             depth_variance=depth_variance,
-            noise_rows=self.noise_rows(),
             notes=self.notes,
             warnings=self.warnings,
             fingerprint=hashlib.sha256(self.fingerprint().tobytes()).hexdigest()[:16],
@@ -247,7 +234,9 @@ class Scorer(ABC):
         decoys, first_rows = np.unique(self.decoy_of, return_index=True)
         rows = self.layout.rows.index[first_rows[decoys >= 0]]
         control = as_labels(self.screen.obs[self.settings.perturbation[0]].iloc[rows])
-        return pd.DataFrame({"name": self.decoy_names, "control": list(control)})
+        cells = self.layout.rows.assign(decoy=self.decoy_of)[self.decoy_of >= 0]
+        sizes = cells.groupby(["decoy", "replicate"]).size().groupby("decoy").mean().to_numpy()
+        return pd.DataFrame({"name": self.decoy_names, "control": list(control), "rows": sizes})
 
     @cached_property
     def _places(self) -> tuple[pd.DataFrame, float]:

@@ -44,7 +44,7 @@ class WellScorer(Scorer):
     spread: np.ndarray | float
 
     def settle(self, layout: Layout, values: np.ndarray) -> np.ndarray:
-        """Keep the wells of `layout`: the usable ones, less any that failed. Return their values."""
+        """Keep the wells of `layout`, which lacks any that failed, and return their values."""
         self.design = self.design.measured(layout, _shuffling_keys(values))
         values = values[layout.rows.index.get_indexer(self.layout.rows.index)]
         self.warnings += guards.check_wells(self.design, values)
@@ -191,7 +191,9 @@ class WellScorer(Scorer):
             ones = np.ones((len(columns), 1), np.float32)
             plain = Wells.centred(columns, ones, centred.stratum, centred.is_control, np.inf)
             gaps = plain.contrast(wells, groups, count, x).effect
-            further = ((gaps @ covariance) * gaps).sum(axis=1)[:, None] * self.variances.mean(axis=0)
+            further = ((gaps @ covariance) * gaps).sum(axis=1)[:, None] * self.variances.mean(
+                axis=0
+            )
             lost = np.linalg.matrix_rank(covariance)
         slots = self._slots(wells, groups, x)
         units, shared = centred.by_unit(wells, groups, slots, count, x, further)
