@@ -90,7 +90,6 @@ class GuideScorer(Scorer):
             self.notes.append(f"Left out: {counted(missing, 'missing count')}.")
         obstacle = "`validation: paper` only measures agreement. Remove it to get hits."
         facts = {
-            "test": "ranks",
             "centred_on": "controls" if self.layout.is_control.sum() >= LEAST_CONTROLS else "all",
             "least_reads": LEAST_READS,
             "paired_by": next((own.paired_by for own in comparisons if own.paired_by), None),
