@@ -13,7 +13,7 @@ from signrate.studies.deconvolution import draw_means
 POOLED = {"perturbation": "perturbation", "control": "control", "unit": "cell"}
 
 
-def foretold(analysis, change, factor=2):
+def predicted(analysis, change, factor=2):
     return analysis.planning.table.set_index(["change", "factor"]).loc[change, factor]
 
 
@@ -53,12 +53,12 @@ def whole(screen):
 
 
 @pytest.mark.parametrize("change", ["cells", "controls", "replicates", "depth"])
-def test_half_a_screen_foretells_the_whole_and_the_reverse(screen, whole, change):
+def test_half_a_screen_predicts_the_whole_and_the_reverse(screen, whole, change):
     half = analyze(halved(screen, change), **POOLED, planning=True)
     gain = whole.n_hits - half.n_hits
     assert gain > 0.1 * whole.n_hits
-    assert foretold(half, change)["hits"] == pytest.approx(whole.n_hits, abs=gain / 2)
-    assert foretold(whole, change, 0.5)["hits"] == pytest.approx(half.n_hits, abs=gain / 2)
+    assert predicted(half, change)["hits"] == pytest.approx(whole.n_hits, abs=gain / 2)
+    assert predicted(whole, change, 0.5)["hits"] == pytest.approx(half.n_hits, abs=gain / 2)
 
 
 def test_the_table_is_anchored_ordered_and_drawn(whole):
@@ -67,7 +67,7 @@ def test_the_table_is_anchored_ordered_and_drawn(whole):
     assert (table.loc[table["factor"] == 1, "hits"] == whole.n_hits).sum() == 4
     assert table["hits"].between(table["hits_low"], table["hits_high"]).all()
     # The controls are few, so doubling them costs little and gains much.
-    assert whole.planning.summary()[0].startswith("Best buy for the next screen: twice the control")
+    assert whole.planning.summary()[0].startswith("For the next screen, twice the control")
     with figure(size=(7, 3)) as canvas:
         plot_planning(canvas.subplots(), whole.planning)
     drawn = {line.get_label(): list(line.get_ydata()) for line in canvas.axes[0].lines}
@@ -79,21 +79,21 @@ def test_more_cells_do_not_remove_the_noise_of_wells():
     wells = simulate_screen(**size, well_effect=0.35, replicates=3, seed=32)
     found = analyze(wells, **POOLED | {"unit": "well"}, planning=True)
     by_cells, by_wells = (
-        foretold(found, c)["hits"] - found.n_hits for c in ("cells", "replicates")
+        predicted(found, c)["hits"] - found.n_hits for c in ("cells", "replicates")
     )
     assert by_wells > 3 * by_cells >= 0
     assert "twice the replicates" in found.planning.summary()[0]
 
 
-def test_a_sample_of_large_ready_made_scores_foretells_their_replicates():
+def test_a_sample_of_large_ready_made_scores_predicts_their_replicates():
     rng = np.random.default_rng(33)
     effects = rng.normal(0, 2.5, (600, 1000)) * (rng.random((600, 1000)) < 0.1)
     z = 7 * (effects + rng.normal(size=(4, 600, 1000))).astype(np.float32)
     two = analyze(as_scores(z[:2]), kind="scores", perturbation="drug", planning=True)
     four = analyze(as_scores(z), kind="scores", perturbation="drug")
     assert set(two.planning.table["change"]) == {"replicates"}
-    assert foretold(two, "replicates")["hits"] == pytest.approx(four.n_hits, rel=0.15)
-    assert foretold(two, "replicates", 0.5)["hits"] == 0
+    assert predicted(two, "replicates")["hits"] == pytest.approx(four.n_hits, rel=0.15)
+    assert predicted(two, "replicates", 0.5)["hits"] == 0
 
 
 def test_nothing_is_promised_of_a_screen_without_effects():
@@ -118,11 +118,11 @@ def test_drawn_means_follow_the_normal_posterior():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_half_of_papalexis_cells_foretell_its_hits(mirror, seed):
+def test_half_of_papalexis_cells_predict_its_hits(mirror, seed):
     cells = ad.read_h5ad(mirror / "papalexi2021/papalexi2021.h5ad")
     design = POOLED | {"control": "non-targeting", "normalize": "total_umis"}
     half = analyze(halved_at_random(cells, seed), **design, planning=True)
-    assert foretold(half, "cells")["hits"] == pytest.approx(
+    assert predicted(half, "cells")["hits"] == pytest.approx(
         analyze(cells, **design).n_hits, rel=0.25
     )
 

@@ -48,8 +48,6 @@ def about_depth(scores: Scores) -> str:
 
 def about_shift(scores: Scores) -> str:
     """Point to the likeliest cause of a shift in all genes."""
-    if scores.settings.kind == "guides":
-        return "check the reference"
     if scores.settings.kind in ("counts", "bulk"):
         if scores.settings.normalize is None:
             return "set `normalize` to ask about relative expression"

@@ -112,6 +112,8 @@ def _where_it_failed(evidence: Evidence, row: int) -> str:
 
 def one_sided_shift(evidence: Evidence) -> Outcome:
     """Flag perturbations whose many reproduced signs are lopsided beyond chance (section 4.4)."""
+    if evidence.scores.settings.kind == "guides":
+        return Outcome("A target may well act alike in every condition.", ran=False)
     found, (_, n_rows, n_genes) = evidence.calls, evidence.scores.z.shape
     sides = tally(2 * found.rows + (found.scores > 0), evidence.agreement, 2 * n_rows)
     down, up = sides.confirmed.reshape(-1, 2).T

@@ -4,7 +4,7 @@ A set's score is the sum of its genes' scores, in every replicate and every deco
 the hit caller as a gene's does, so genes that vary together cannot make a set stand out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -13,11 +13,12 @@ import pandas as pd
 from scipy import sparse
 
 from signrate.hits.caller import call_hits
-from signrate.hits.evidence import Evidence, evidence_of
-from signrate.hits.guides import as_hits, rank_sets
+from signrate.hits.evidence import evidence_of
+from signrate.hits.scales import gene_noise
 from signrate.io.gmt import LEAST_GENES, GeneSets
 from signrate.stats.curve import ratio
-from signrate.store.hits import Layer, p_values
+from signrate.store.evidence import Evidence
+from signrate.store.hits import Hits, Layer, p_values
 from signrate.store.scores import Scores
 
 _MOST_ROWS, _ALWAYS_LISTED = 100_000, 0.2  # Beyond so many rows, only those up to this q-value.
@@ -36,8 +37,16 @@ class _Members:
     error: Layer | None
 
 
-def with_gene_sets(scores: Scores, sets: GeneSets | None, threads: int | None = None) -> Scores:
-    """Add the table `gene_sets` to tested scores, if there are any sets."""
+def with_gene_sets(
+    scores: Scores,
+    sets: GeneSets | None,
+    threads: int | None = None,
+    test_targets: Callable[[sparse.sparray], Hits] | None = None,
+) -> Scores:
+    """Add the table `gene_sets` to tested scores, if there are any sets.
+
+    In guide counts the sets are of targets, and `test_targets` tests them in each condition.
+    """
     if sets is None:
         return scores
     if scores.hits is None:
@@ -45,13 +54,12 @@ def with_gene_sets(scores: Scores, sets: GeneSets | None, threads: int | None = 
         return replace(scores, warnings=[*scores.warnings, warning])
     layers = scores.evidence if scores.stored_effects is None else scores.stored_effects
     effects, statistic = [layers[number] for number in scores.used], scores.hits.statistic
-    if scores.settings.kind == "guides":  # The sets are of targets, and are tested by condition.
-        hits = as_hits(rank_sets(statistic, sets.members), len(sets.names))
+    if test_targets is not None:
+        hits = test_targets(sets.members)
         targets = _Members(np.array(scores.names), statistic.T, [own[:].T for own in effects], None)
         table = _tabulate(hits.statistic.T, hits.q_value.T, scores.genes.index, sets, targets)
     else:
-        weights = sets.members * sets.members.sum(axis=0) ** -0.5
-        hits = call_hits(_summed(evidence_of(scores), weights), threads)
+        hits = call_hits(_summed(evidence_of(scores), sets.members, threads), threads)
         genes = _Members(scores.genes.index.to_numpy(), statistic, effects, scores.error)
         table = _tabulate(hits.statistic, hits.q_value, scores.names, sets, genes)
     facts = {"gene_sets": len(sets.names), "gene_sets_listed": sets.listed}
@@ -69,16 +77,26 @@ def with_gene_sets(scores: Scores, sets: GeneSets | None, threads: int | None = 
     )
 
 
-def _summed(evidence: Evidence, weights: sparse.csc_array) -> Evidence:
+def _summed(evidence: Evidence, members: sparse.csc_array, threads: int | None) -> Evidence:
+    """Add up each set's genes, each in units of its own noise, in every row of the evidence."""
+    spread = gene_noise(evidence, threads).spread
+
     def summed(layer: Layer) -> np.ndarray:
         step, parts = max(_VALUES_PER_STEP // layer.shape[1], 1), []
         for start in range(0, max(len(layer), 1), step):
-            values = layer[start : start + step].clip(-_LARGEST, _LARGEST)
+            values = (layer[start : start + step] / spread).clip(-_LARGEST, _LARGEST)
             known = ~np.isnan(values)
-            parts.append(ratio(np.where(known, values, 0) @ weights, (known @ weights**2) ** 0.5))
+            parts.append(ratio(np.where(known, values, 0) @ members, np.sqrt(known @ members)))
         return np.concatenate(parts, dtype=np.float32)
 
-    return Evidence([*map(summed, evidence.units)], np.array([*map(summed, evidence.decoys)]))
+    degrees = np.broadcast_to(evidence.residual_degrees, len(spread))
+    return Evidence(
+        [summed(unit) for unit in evidence.units],
+        np.array([summed(unit) for unit in evidence.decoys]),
+        residuals=None if evidence.residuals is None else summed(evidence.residuals),
+        residual_degrees=degrees @ members / members.sum(axis=0),
+        exposure=evidence.exposure,
+    )
 
 
 def _tabulate(

@@ -115,7 +115,8 @@ def join_parts(scorer: Scorer, paths: Sequence[str | Path], path: str | Path) ->
 
 
 def _tested(scorer: Scorer, scores: Scores) -> Scores:
-    return with_gene_sets(scorer.tested(scores), scorer.gene_sets, scorer.threads)
+    of_targets = scorer.test_sets if isinstance(scorer, GuideScorer) else None
+    return with_gene_sets(scorer.tested(scores), scorer.gene_sets, scorer.threads, of_targets)
 
 
 def _scored(scorer: Scorer, tiles: list[Tile]) -> Iterator[tuple[Tile, ScoredTile]]:

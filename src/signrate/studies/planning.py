@@ -5,18 +5,19 @@ called as the real ones were. docs/studies.md has the model and its checks.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from signrate.errors import counted
 from signrate.hits.caller import call_hits
-from signrate.hits.evidence import Evidence, evidence_of
+from signrate.hits.evidence import evidence_of
+from signrate.hits.scales import gene_noise
 from signrate.kernels import in_threads
 from signrate.settings import ConclusionSettings
 from signrate.stats.curve import ratio
-from signrate.stats.noise import moderate, well_variance
+from signrate.store.evidence import Evidence
 from signrate.store.scores import Assay, Scores
 from signrate.studies.deconvolution import draw_means
 
@@ -65,7 +66,7 @@ class Planning:
         return "\n".join(self.summary())
 
     def summary(self) -> list[str]:
-        """Say what doubling each thing would bring, the best buy first."""
+        """Say what doubling each thing would bring, the most worthwhile first."""
         if self.table.empty:
             return ["Cannot predict the next screen's hits, as this design gives no q-values."]
         now = self.table.loc[self.table["factor"] == 1, "hits"].iloc[0]
@@ -84,7 +85,7 @@ class Planning:
         )
         forecasts = [self._forecast(change, doubled.loc[change]) for change in order.index]
         if clear.any():
-            first = f"Best buy for the next screen: twice {forecasts.pop(0)}, against {now:,} now."
+            first = f"For the next screen, twice {forecasts.pop(0)}, against {now:,} now."
         else:
             first = (
                 f"A screen of twice the size is not expected to give many more hits than the "
@@ -113,8 +114,8 @@ class _Model:
 
     Attributes
     ----------
-    n_real, level, modelled
-        How many of the rows are perturbations; each gene's level; and as in `Evidence`.
+    sample
+        The evidence of those pairs, whose values a simulation replaces.
     combined
         Each pair's evidence over all replicates, in standard deviations of its noise.
     weights
@@ -127,9 +128,7 @@ class _Model:
         For each row, the number of the controls that it is compared with.
     """
 
-    n_real: int
-    level: np.ndarray
-    modelled: bool
+    sample: Evidence
     combined: np.ndarray
     weights: np.ndarray
     sampling: np.ndarray
@@ -161,12 +160,12 @@ def plan_next(scores: Scores, settings: ConclusionSettings, threads: int | None 
         ]
 
     found = np.array(in_threads(simulate, range(_DRAWS), threads, "Planning"), float)
-    found *= n_pairs / model.combined[: model.n_real].size
+    found *= n_pairs / math.prod(model.sample.shape)
     now = len(scores.hits.positions(settings.q)[0])
     anchor = (now + _SPARE_HITS) / (found[:, 0].mean() + _SPARE_HITS)
     fits = bool(1 / _MOST_MISFIT <= anchor <= _MOST_MISFIT)
     table = pd.DataFrame(changed, columns=COLUMNS[:2])
-    error = _MODELLED_ERROR if model.modelled else _UNMODELLED_ERROR
+    error = _MODELLED_ERROR if model.sample.modelled else _UNMODELLED_ERROR
     hits, low, high = _mean_and_range(anchor * found[:, 1:], now, table["factor"] > 1, error)
     if not fits:
         low, high = 0 * low, np.maximum(high, found[:, 1:].max(axis=0))
@@ -210,13 +209,15 @@ def _sample(count: int, n_rows: int, n_genes: int) -> tuple[slice, slice]:
 
 
 def _fit(scores: Scores) -> _Model:
-    whole, assay = evidence_of(scores), scores.assay
-    rows, genes = _sample(len(whole.units), *scores.z.shape[1:])
-    real = np.array([unit[rows, genes] for unit in whole.units], float).clip(-_LARGEST, _LARGEST)
-    decoys, level = whole.decoys[:, rows, genes].clip(-_LARGEST, _LARGEST), scores.level[genes]
-    evidence, n_decoys = np.concatenate([real, decoys], axis=1), decoys.shape[1]
+    whole, assay, used = evidence_of(scores), scores.assay, scores.used
+    rows, genes = _sample(len(used), *whole.shape)
+    real = np.array([scores.evidence[number][rows, genes] for number in used])
+    decoys, level = scores.decoys.evidence[used][:, rows, genes], scores.level[genes]
+    evidence = np.concatenate([real, decoys], axis=1, dtype=float).clip(-_LARGEST, _LARGEST)
+    n_decoys, exposure = decoys.shape[1], np.broadcast_to(whole.exposure, whole.shape[0])[rows]
+    sample = Evidence(list(real), decoys, whole.modelled, whole.sampled, level, exposure=exposure)
     error = None if scores.error is None else np.asarray(scores.error[rows, genes], float)
-    treated, controls = (scores.sizes(name)[scores.used][:, rows] for name in ("rows", "controls"))
+    treated, controls = (scores.sizes(name)[used][:, rows] for name in ("rows", "controls"))
 
     def with_decoys(by_row: np.ndarray) -> np.ndarray:
         """Take a decoy to be like the average perturbation."""
@@ -228,15 +229,8 @@ def _fit(scores: Scores) -> _Model:
     weights = np.sqrt(with_decoys(worth.T).T)[..., None] * ~np.isnan(evidence)
     weights = ratio(weights, np.linalg.norm(weights, axis=0), 0.0)
     combined = np.nansum(weights * evidence, axis=0)
-    squares = np.nansum((evidence - weights * combined) ** 2, axis=0)
-    degrees = np.maximum((~np.isnan(evidence)).sum(axis=0) - 1, 0)
-
-    variance = np.ones(combined.shape)
-    if assay.sampling_only and error is not None:
-        information = ratio(np.ones(error.shape), error**2, 0.0)
-        variance += well_variance(real, information)[0] * with_decoys(information)
-    if not whole.modelled:
-        variance *= _gene_variance(squares / variance, degrees, level)
+    paired = (~np.isnan(evidence)).sum(axis=0) > 1
+    variance = np.nan_to_num(gene_noise(sample, threads=1).spread ** 2, nan=1)
     sampling = np.minimum(variance, 1) if assay.sampling_only else variance
 
     shares = {"cells": np.ones(1)} if assay.sampling_only else {}
@@ -248,10 +242,8 @@ def _fit(scores: Scores) -> _Model:
         shares["depth"] = _counting_share(error, worth, level)
     homes = scores.places.groupby("perturbation")["stratum"].min().reindex(range(len(scores.names)))
     return _Model(
-        n_real=real.shape[1],
-        level=level,
-        modelled=whole.modelled,
-        combined=np.where(degrees > 0, combined / np.sqrt(variance), np.nan),
+        sample=replace(sample, residual_degrees=max(np.median(whole.residual_degrees), 0)),
+        combined=np.where(paired, combined / np.sqrt(variance), np.nan),
         weights=np.where(np.isnan(evidence), np.nan, weights),
         sampling=sampling,
         wells=variance - sampling,
@@ -273,23 +265,12 @@ def _counting_share(error: np.ndarray, worth: np.ndarray, level: np.ndarray) -> 
     return 1 / np.fmax(scaled / np.quantile(scaled[counted_well], 0.01), 1)
 
 
-def _gene_variance(squares: np.ndarray, degrees: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """Measure each gene's noise. Strong effects differ most between replicates, and are capped."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        level = np.log(level)
-    for _ in range(3):
-        variance = moderate(squares.sum(axis=0), degrees.sum(axis=0), level)[0]
-        variance = np.where(variance > 0, variance, 1.0)
-        squares = np.minimum(squares, variance * (degrees + 5 * np.sqrt(degrees) + 3))
-    return variance
-
-
 def _draw_truth(model: _Model, rng: np.random.Generator) -> np.ndarray:
     """Draw each pair's true signal. A decoy's is the artefact that it repeats, if any."""
-    n_real, truth = model.n_real, np.zeros(model.combined.shape)
+    n_real, truth = model.sample.shape[0], np.zeros(model.combined.shape)
     classes = np.clip(truth[:n_real].size // _PAIRS_PER_CLASS, 1, _MOST_CLASSES)
     # Abundant genes show more of their effects, and gain less from more reads.
-    for genes in np.array_split(np.argsort(model.level, kind="stable"), classes):
+    for genes in np.array_split(np.argsort(np.asarray(model.sample.level), kind="stable"), classes):
         truth[:n_real, genes] = draw_means(model.combined[:n_real, genes], rng)
     truth[n_real:] = draw_means(model.combined[n_real:], rng)
     return truth * np.sqrt(model.sampling + model.wells)
@@ -313,7 +294,7 @@ def _count_hits(
     q: float,
 ) -> int:
     """Simulate the screen with one thing scaled, and call its hits."""
-    count, n_real = len(model.weights), model.n_real
+    count, n_real = len(model.weights), model.sample.shape[0]
     wanted = round(count * factor) if change == "replicates" else count
     if wanted < 2:
         return 0
@@ -328,5 +309,13 @@ def _count_hits(
     signal = (model.weights * truth).astype(np.float32)[copied]
     evidence = signal + own * noise[0, :wanted] + shared * noise[1, :wanted]
     evidence /= np.sqrt(scale, dtype=np.float32)
-    simulated = Evidence(list(evidence[:, :n_real]), evidence[:, n_real:], model.modelled)
+    # Single control wells show the noise too. One row stands for the sum of their squares.
+    degrees = model.sample.residual_degrees * (1 if change == "depth" else factor)
+    simulated = replace(
+        model.sample,
+        units=list(evidence[:, :n_real]),
+        decoys=evidence[:, n_real:],
+        residuals=np.sqrt(degrees * (model.sampling + model.wells))[None],
+        residual_degrees=degrees,
+    )
     return int(np.count_nonzero(call_hits(simulated, threads=1).q_value <= q))
