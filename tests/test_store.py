@@ -41,6 +41,24 @@ def test_version_1_opens_whole_with_its_own_curve(tmp_path):
     assert len(sr.order_replicates(result.scores).strong) == 6
 
 
+def test_version_1_opens_with_the_hits_and_settings_of_its_run(tmp_path):
+    z = np.random.default_rng(0).normal(size=(3, 60, 50)).astype(np.float32)
+    z[:, :10, :10] += 6
+    write_version_1(tmp_path / "scores.h5ad", z, z[0], np.sign(z[1]))
+    assert "called anew" in " ".join(sr.load(tmp_path).problems)
+    (tmp_path / "summary.txt").write_text("With 95% confidence, at most 10% of\n   this set, taken")
+    (tmp_path / "report.html").write_text("<p>Calls were made on a and validated on b. The")
+    (tmp_path / "hits.tsv").write_text(
+        "perturbation\tgene\tsign\tcertified\tmy note\nd0\t1\t1\tTRUE\tlook\nd1\t1\t1\tFalse\n"
+        "d30\t40\t-1\tTrue\nFollow these up.\n"
+    )
+    result = sr.load(tmp_path)
+    assert result.settings.q == 0.1 and result.scores.validating == [1]
+    hits = result.hits.query("certified")[["perturbation", "gene", "sign"]]
+    assert hits.to_numpy().tolist() == [["d0", "1", 1], ["d30", "40", -1]]
+    assert sr.load(tmp_path, q=0.15).n_hits > 100
+
+
 @pytest.fixture
 def stored(tmp_path):
     data, settings, _ = KINDS["counts"](0, 1)

@@ -70,7 +70,6 @@ def analyze(
     in_memory = isinstance(given.get("labels"), pd.DataFrame)
     sheet = given.pop("labels") if in_memory else None
     checked = Settings.read(given)
-    pipeline.scorer_for(checked.kind)
     with _labelled_by(sheet, checked) as reading:
         screen = open_screen(data, reading, threads)
     scorer = pipeline.plan(screen, checked, threads)
@@ -105,11 +104,21 @@ def load(path: File, *, threads: int | None = None, **changes: Any) -> Analysis:
     **changes
         Settings that need no new scores, such as ``q=0.01`` or ``planning=True``.
     """
+    from signrate.hits.earlier import with_first_settings, with_reported_hits
+
     file = Path(path) / "scores.h5ad" if Path(path).is_dir() else Path(path)
-    if others := changes.keys() - {*ConclusionSettings.model_fields, "calibrate"}:
+    later = {*ConclusionSettings.model_fields, "calibrate"}
+    if others := changes.keys() - later:
         raise InputError(f"Changing `{min(others)}` takes a new analysis; load cannot do it.")
-    scores, beside = read_scores(file), file.with_name("settings.json")
-    stored = scores.settings
-    if beside.is_file() and file.name == "scores.h5ad":
-        stored = Settings.stored(json.loads(beside.read_bytes()))
-    return conclude(scores, Settings.read(stored.model_dump() | changes), threads)
+    scores, is_run = read_scores(file), file.name == "scores.h5ad"
+    if is_run and scores.assay.method == "stored" and not scores.fingerprint:
+        scores = with_first_settings(scores, file.parent)
+    # A run can change these settings without scoring again, so it records them beside the scores.
+    record = file.with_name("settings.json")
+    recorded = json.loads(record.read_bytes()) if is_run and record.is_file() else {}
+    stored = scores.settings.model_dump() | {key: recorded[key] for key in later & recorded.keys()}
+    settings = Settings.stored(stored)
+    if scores.assay.method == "stored" and scores.hits is None:
+        table = file.with_name("hits.tsv") if is_run else None
+        scores = with_reported_hits(scores, table, settings.q, threads)
+    return conclude(scores, Settings.read(settings.model_dump() | changes), threads)

@@ -56,6 +56,25 @@ def test_the_order_of_rows_changes_no_hit(kind):
     assert hit_set(sr.analyze(shuffled, **settings)) == hit_set(sr.analyze(data, **settings))
 
 
+@pytest.mark.parametrize("kind", ["scores", "bulk", "profiles"])
+@pytest.mark.parametrize("declared", [True, False])
+def test_the_order_and_names_of_genes_samples_and_drugs_change_no_q_value(kind, declared):
+    data, settings, _ = KINDS[kind](2, 1, drugs=20, replicates=3)
+    if not declared and kind != "scores":
+        data.obs = data.obs.rename(columns={"replicate": "plate"})
+    rng = np.random.default_rng(0)
+    other = data[rng.permutation(data.n_obs), rng.permutation(data.n_vars)].copy()
+    other.obs_names = [f"s{number}" for number in range(data.n_obs)]
+    names = dict(
+        zip(data.obs["drug"].unique()[:20], map("x{}".format, range(20, 0, -1)), strict=True)
+    )
+    other.obs["drug"] = other.obs["drug"].replace(names)
+    before, after = (sr.analyze(each, **settings).to_anndata() for each in (data, other))
+    after = after[before.obs_names.map(names), before.var_names]
+    assert (before.layers["q_value"] <= 0.05).sum() > 100
+    np.testing.assert_allclose(after.layers["statistic"], before.layers["statistic"], atol=5e-3)
+
+
 @each_kind
 def test_parts_and_the_stored_file_give_the_same_analysis(kind, tmp_path):
     data, settings, _ = KINDS[kind](3, 1)
@@ -87,15 +106,15 @@ def test_replicates_take_part_alike_and_a_third_adds_hits(kind):
 
 
 @plate_kinds
-def test_a_dead_replicate_is_set_aside(kind):
+def test_a_dead_replicate_is_named_and_not_dropped(kind):
     (data, settings, _), (null, *_) = (KINDS[kind](5, active, replicates=3) for active in (1, 0))
     names = sorted(data.obs["replicate"].unique())
     dead = (data.obs["replicate"] == names[0]).to_numpy()
     values = [np.array(part.X.toarray() if kind == "counts" else part.X) for part in (data, null)]
     data.X = np.where(dead[:, None], values[1], values[0])
     result = sr.analyze(data, **settings)
-    assert result.set_aside == names[:1] and names[0] in " ".join(result.summary())
-    assert result.n_hits >= 0.9 * sr.analyze(data, **settings, keep={"replicate": names[1:]}).n_hits
+    assert result.scores.used == [0, 1, 2] and names[0] in " ".join(result.problems)
+    assert result.n_hits < sr.analyze(data, **settings, keep={"replicate": names[1:]}).n_hits
 
 
 @pytest.mark.parametrize("kind", ["scores", "profiles"])

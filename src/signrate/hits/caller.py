@@ -5,7 +5,7 @@ unit can make a hit, and Benjamini and Hochberg's rule controls the error over t
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import fdtrc, ndtr
@@ -106,6 +106,18 @@ def q_by_step(reached: np.ndarray) -> np.ndarray:
     shares = np.maximum(expected, opposed) / np.maximum(agreeing, 1)
     shares[: round(1 / STEP)] = 1  # The pairs whose halves disagree lie here.
     return np.minimum.accumulate(shares).astype(np.float32)
+
+
+def weaker_of(first: Hits, second: Hits) -> Hits:
+    """Return the hits of two tests that must both be passed. The decoys are those of the first."""
+    sign = np.sign(first.statistic)
+    support = np.minimum(first.statistic * sign, second.statistic * sign)
+    statistic = sign * np.maximum(support, np.float32(STEP) * ndtr(support))
+    steps = np.minimum(np.abs(statistic[~np.isnan(statistic)]) / STEP, STEPS - 1).astype(int)
+    reached = np.array([np.bincount(steps, minlength=STEPS), np.zeros(STEPS, int)])
+    q_value = np.maximum(first.q_value, second.q_value)
+    q_value = np.maximum(q_value, _look_up(q_by_step(reached), statistic))
+    return replace(first, statistic=statistic, q_value=q_value)
 
 
 def _trust(statistic: np.ndarray, reached: np.ndarray) -> float:

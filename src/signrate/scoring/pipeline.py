@@ -9,7 +9,6 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from signrate.errors import InputError, nearest
 from signrate.hits.gene_sets import with_gene_sets
 from signrate.io.h5ad_writer import writing
 from signrate.io.hdf5 import open_unlocked
@@ -22,7 +21,7 @@ from signrate.scoring.guides import GuideScorer
 from signrate.scoring.high_moi import HighMoiScorer
 from signrate.scoring.paper import PaperScorer
 from signrate.scoring.profiles import ProfileScorer
-from signrate.scoring.ready_made import ReadyMadeScorer
+from signrate.scoring.ready_made import ReadyMadeScorer, ScoreTrendScorer
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
 from signrate.scoring.summed_cells import summed_wells
 from signrate.settings import Settings
@@ -42,11 +41,18 @@ _BY_REPLICATE = ("z", "evidence", "effect")
 Scored = Iterable[tuple[Tile, ScoredTile]]
 
 
-def scorer_for(kind: str) -> type[Scorer]:
-    """Return the scorer of a kind of measurement."""
-    if kind not in SCORERS:
-        raise InputError(f"There is no scorer for `kind: {kind}`. {nearest(kind, SCORERS)}")
-    return SCORERS[kind]
+def scorer_for(settings: Settings) -> type[Scorer]:
+    """Return the scorer of a kind of measurement, and of the question that is asked of it."""
+    if settings.kind == "counts":
+        if settings.moi == "high":
+            return HighMoiScorer
+        if settings.validation == "paper":
+            return PaperScorer
+        if settings.interaction or settings.trend:
+            return CellContrastScorer
+    if settings.kind == "scores" and settings.trend:
+        return ScoreTrendScorer
+    return SCORERS[settings.kind]
 
 
 def plan(
@@ -58,13 +64,7 @@ def plan(
     """Check a screen against its settings and fix the design, or raise `InputError`."""
     if settings.kind == "counts" and settings.covariates:
         screen, settings = summed_wells(screen, settings, threads)
-    scorer = scorer_for(settings.kind)
-    if settings.moi == "high":
-        scorer = HighMoiScorer
-    elif scorer is CellScorer and settings.validation == "paper":
-        scorer = PaperScorer
-    elif scorer is CellScorer and (settings.interaction or settings.trend):
-        scorer = CellContrastScorer
+    scorer = scorer_for(settings)
     return scorer(scorer.design_type.of(screen, settings), threads, survey)
 
 

@@ -1,22 +1,28 @@
 """The scorer for signed scores that were made elsewhere: `kind: scores`."""
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from signrate.design.design import Design
 from signrate.design.genes import choose_genes
+from signrate.design.layout import Layout
+from signrate.design.scores import ScoreDesign
 from signrate.design.strata import ROWS_OF_A_PLATE
+from signrate.hits.caller import call_hits, weaker_of
 from signrate.io.matrix import Matrix
 from signrate.scoring import guards
 from signrate.scoring.confirmations import claims_of_others, tally_rows
+from signrate.scoring.linear_model import Wells
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
+from signrate.scoring.wells import WellScorer
 from signrate.settings import STRONG
 from signrate.sparse import adder
 from signrate.stats.noise import MAD_TO_SD, robust_spread
-from signrate.store.scores import Assay
+from signrate.store.evidence import Evidence
+from signrate.store.scores import Assay, Scores
 
 _SCORES_PER_TILE, _SCORES_TO_CHECK = 1 << 25, 1 << 21
 _CONTROLS_TO_CENTRE = 8
@@ -25,7 +31,8 @@ _CONTROLS_TO_CENTRE = 8
 class ReadyMadeScorer(Scorer):
     """The scores are used as they are, but for averaging repeats and centring plates."""
 
-    design_type = Design
+    design_type = ScoreDesign
+    design: ScoreDesign
 
     def prepare(self) -> None:
         screen = self.screen
@@ -37,16 +44,15 @@ class ReadyMadeScorer(Scorer):
         self.sample = self._mean(values, rows, np.unique(rows["perturbation"]))
         used = self.sample[sorted(self.training + self.validating)]
         guards.check_scores(self.design, rows, values, self.sample)
+        on_controls = self.layout.is_control.sum() >= _CONTROLS_TO_CENTRE
+        centred = None if self._centres is None else "controls" if on_controls else "plates"
         self.assay = Assay(
             **self.test_without_model(),
             score=screen.score_name,
             effect=screen.score_name if screen.effects is None else "effect",
             level="mean score",
-            methods=["Ready-made signed scores were used."],
-            assumptions=[
-                "Each replicate was scored on its own, with its own controls.",
-                "Where there is no effect, a score is as likely up as down.",
-            ],
+            replicate="guide set" if self.design.split_by else "replicate",
+            facts={"centred": centred, "guides_tested": bool(self.settings.guide)},
             strong=STRONG if screen.score_name == "z" else _strong_cut(used),
         )
 
@@ -56,9 +62,11 @@ class ReadyMadeScorer(Scorer):
     def _read(self, matrix: Matrix, rows: pd.DataFrame) -> np.ndarray:
         return matrix.dense(rows.index.to_numpy(), self.genes.to_numpy())
 
-    def _mean(self, values: np.ndarray, rows: pd.DataFrame, groups: np.ndarray) -> np.ndarray:
+    def _mean(
+        self, values: np.ndarray, rows: pd.DataFrame, groups: np.ndarray, count: int = 0
+    ) -> np.ndarray:
         """Average the rows of each replicate and group. Precision is kept, so 3.29 stays 3.29."""
-        shape = (self.shape[0], len(groups), values.shape[1])
+        shape = (count or self.shape[0], len(groups), values.shape[1])
         places = np.searchsorted(groups, rows["perturbation"])
         keys = rows["replicate"].to_numpy() * shape[1] + places
         if len(np.unique(keys)) == len(keys):
@@ -88,8 +96,7 @@ class ReadyMadeScorer(Scorer):
         confirmations = tally_rows(rows, values, tile.rows_of(rows), claims)
         evidence = effect = error = None
         if self._centres is not None:
-            centred = values - self._centres[rows["stratum"]]
-            evidence = self._mean(centred.astype(np.float32), rows, tile.perturbations)
+            evidence = self._mean(self.centred(rows, values), rows, tile.perturbations)
         if self.screen.effects is not None:
             effect = self._mean(self._read(self.screen.effects, rows), rows, tile.perturbations)
             with np.errstate(invalid="ignore", divide="ignore"):
@@ -133,14 +140,48 @@ class ReadyMadeScorer(Scorer):
         if not self.decoy_names:
             return super().decoy_evidence()
         rows = self.layout.rows.assign(perturbation=self.decoy_of)[self.decoy_of >= 0]
-        values = self._read(self.screen.matrix, rows)
-        if self._centres is not None:
-            values = values - self._centres[rows["stratum"]]
-        return self._mean(values.astype(np.float32), rows, np.arange(len(self.decoy_names)))
+        return self._mean(self.centred(rows), rows, np.arange(len(self.decoy_names)))
+
+    def centred(self, rows: pd.DataFrame, values: np.ndarray | None = None) -> np.ndarray:
+        """Return the rows' values, less their plates' offsets."""
+        values = self._read(self.screen.matrix, rows) if values is None else values
+        offsets = 0 if self._centres is None else self._centres[rows["stratum"]]
+        return (values - offsets).astype(np.float32)
+
+    def tested(self, scores: Scores) -> Scores:
+        """With `guide`, a hit needs the support of several guides, as well as of replicates."""
+        scores = super().tested(scores)
+        if scores.hits is None or not self.settings.guide or self.design.split_by:
+            return scores
+        layout, turns = self.layout, self.design.guide_turns(self.layout)
+        used = ~layout.is_control & layout.rows["replicate"].isin(scores.used).to_numpy()
+        rows, count = layout.rows.assign(replicate=turns)[used], turns[used].max() + 1
+        units = self._mean(self.centred(rows), rows, np.arange(self.shape[1]), count)
+        by_guide = call_hits(Evidence(list(units), units[:, :0]), self.threads)
+        counts = {"guides_up": (units > 0).sum(axis=0), "guides_down": (units <= 0).sum(axis=0)}
+        hits = weaker_of(scores.hits, by_guide)
+        return replace(scores, hits=hits, **{name: n.astype("u2") for name, n in counts.items()})
 
     def control_level(self) -> np.ndarray:
         controls = self.layout.rows[self.layout.is_control]
         return self._median(controls) if len(controls) else super().control_level()
+
+
+class ScoreTrendScorer(WellScorer):
+    """Ready-made scores with `trend`: each replicate gives a slope on the dose."""
+
+    design_type = ScoreDesign
+
+    def prepare(self) -> None:
+        plain = ReadyMadeScorer(self.design, self.threads)
+        self.genes, self.notes = plain.genes, plain.notes
+        values = plain.centred(self.layout.rows)
+        values[np.isinf(values)] = np.nan
+        self.model(values, np.ones((len(values), 1), np.float32), 1.0)
+        self.assay = self.well_assay(plain.assay.score, facts=plain.assay.facts)
+
+    def centred(self, layout: Layout) -> Wells:
+        return Wells.of_scores(self.values)
 
 
 def _strong_cut(z: np.ndarray) -> float:

@@ -1,7 +1,6 @@
 """Read and write ``scores.h5ad``."""
 
 import json
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -58,7 +57,7 @@ def read_scores(path: str | Path, *, lazy: bool = False) -> Scores:
             return _from_version_1(shared, file["X"][:])
         if lazy:
             layers = open_unlocked(path)["layers"]
-        return _from_version_2(shared, uns["signrate"], layers, lazy)
+        return _with_annotations(shared, uns["signrate"], layers, lazy)
 
 
 def _read_uns(file: h5py.File, path: str | Path) -> dict[str, Any]:
@@ -82,7 +81,7 @@ def _labels(file: h5py.File, uns: dict[str, Any]) -> tuple[pd.DataFrame, pd.Data
     return labels, read_frame(file["var"]), obs.iloc[:, -1].to_numpy()
 
 
-def _from_version_2(
+def _with_annotations(
     shared: dict[str, Any], own: dict[str, Any], layers: h5py.Group, lazy: bool
 ) -> Scores:
     def layer(name: str) -> Any:
@@ -116,13 +115,25 @@ def _from_version_2(
         strata=tables["strata"],
         skipped=tables["skipped"],
         decoys=Decoys(own["decoys"], tables["decoys"]),
-        assay=Assay(**own["assay"]),
+        assay=Assay(**own["assay"]) if "method" in own["assay"] else _second_assay(own["assay"]),
         settings=Settings.stored(own["settings"]),
         stored_evidence=numbered("evidence"),
         stored_effects=numbered("effect"),
         error=layer("error"),
         guides_up=layer("guides_up"),
         guides_down=layer("guides_down"),
+    )
+
+
+def _second_assay(stored: dict[str, Any]) -> Assay:
+    """Version 2 stored sentences in place of facts, and had a third kind of test."""
+    fields = {name: value for name, value in stored.items() if name in Assay.__annotations__}
+    noun, _, is_set = stored["replicate"].partition(" ")
+    return Assay(
+        **fields | {"test": "ranks" if stored["test"] == "replicates" else stored["test"]},
+        method="stored",
+        split_by=noun if is_set else None,
+        facts={name: stored[name] for name in ("methods", "assumptions", "caveat")},
     )
 
 
@@ -142,14 +153,13 @@ def _from_version_1(shared: dict[str, Any], train: np.ndarray) -> Scores:
             perturbation=perturbation, rows=1, controls=0, claims=0, confirmed=0.0, depth_gap=np.nan
         ),
         strata=pd.DataFrame({"replicate": names}),
-        assay=Assay(None, effect="z", methods=["Stored scores were used."]),
+        assay=Assay("ranks", method="stored", effect="z"),
         settings=Settings(kind="scores", perturbation=list(labels)),
         level=np.full(z.shape[2], np.nan),
         decoys=Decoys(z[:, :0], pd.DataFrame(columns=["name", "control"])),
         skipped=pd.DataFrame(columns=["what", "reason", "dropped", "left"]),
         notes=[note],
     )
-    scores = replace(scores, assay=replace(scores.assay, test="ranks"))
     vars(scores)["train"] = train  # The stored one, in case its replicates were not found.
     return scores
 

@@ -33,38 +33,28 @@ class Assay:
     ----------
     method
         Names the scorer, by which `present` chooses its sentences: "cells", "paper", "high_moi",
-        "bulk", "profiles", "guides" or "scores".
+        "bulk", "profiles", "guides" or "scores"; or "stored", for an earlier release's.
     split_by
         Without replicates, what was split into sets instead: "cell", "guide" or "well".
     facts
         Plain values that say what the scorer did, such as cut-offs, for the methods paragraph.
     test
-        How a replicate confirms a call. ``"model"``: the evidence is standard normal where nothing
-        changes. ``"ranks"``: it is ranked among the controls and the quiet perturbations.
-        ``"replicates"``: it is judged by how much the replicates differ. None: it cannot.
+        ``"model"`` if the scores are standard normal where nothing changes; ``"ranks"`` if only
+        the screen's own noise can judge them; None if the design supports no test.
     row, readout, replicate
         Nouns for prose: what a row of the input is ("cell"), what is measured ("gene"), and what
         confirms a call ("replicate", "guide set").
     score, effect, level
         Names for axes and sentences, such as "z", "log2 fold change" and "counts per 10,000".
-    methods, assumptions
-        Sentences for the methods paragraph, and what the scores take for granted.
     obstacle
         Why this design gives no q-values, and what would.
-    caveat
-        What agreement between these replicates does not show, if they are not real replicates.
-    advice
-        A setting that would give more hits or a narrower band.
     sampling_only
         Whether the scores allow only for the sampling of cells, and not for well-to-well noise.
     strong
         The cut on a score's size that makes a strong call: 3.29 on the scale of a z.
-    depth_advice, shift_advice, sharing_advice
-        What diagnostics suggest on finding unequal depth, a one-sided shift, or agreement
-        through shared controls.
     """
 
-    test: Literal["model", "ranks", "replicates"] | None
+    test: Literal["model", "ranks"] | None
     method: str = "scores"
     split_by: str | None = None
     facts: dict[str, Any] = field(default_factory=dict)
@@ -74,16 +64,9 @@ class Assay:
     score: str = "z"
     effect: str = "effect"
     level: str = "level"
-    methods: list[str] = field(default_factory=list)
-    assumptions: list[str] = field(default_factory=list)
     obstacle: str | None = None
-    caveat: str | None = None
-    advice: str | None = None
     sampling_only: bool = False
     strong: float = STRONG
-    depth_advice: str = ""
-    shift_advice: str = "check how the values were normalised"
-    sharing_advice: str = "put each plate in one of the `blocks`"
 
 
 @dataclass(frozen=True)
@@ -248,11 +231,13 @@ class Scores:
         return layers | {name: layer for name, layer in single.items() if layer is not None}
 
     def test_layers(self) -> dict[str, Layer]:
-        """Name the matrices that testing adds."""
+        """Name the matrices that testing can add."""
         units = () if self.own_evidence is None else self.own_evidence.units
         layers = {f"unit{number}": unit for number, unit in enumerate(units, 1)}
         if self.hits is not None:
             layers |= {"statistic": self.hits.statistic, "q_value": self.hits.q_value}
+        if self.guides_up is not None:
+            layers |= {"guides_up": self.guides_up, "guides_down": self.guides_down}
         return layers | self.matrices
 
     def annotations(self) -> dict[str, Any]:
