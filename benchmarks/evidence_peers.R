@@ -50,6 +50,21 @@ limma <- function(path, sheet_path, output) {
   write_tests(values, model.matrix(~ plate + perturbation, sheet), output)
 }
 
+# Replace a file of a design matrix and its samples' values by the first terms' signed p-values.
+model <- function(path, samples, terms, tested, kind) {
+  samples <- as.integer(samples)
+  numbers <- matrix(readBin(path, "double", file.size(path) / 8), nrow = samples)
+  design <- numbers[, seq_len(terms), drop = FALSE]
+  values <- t(numbers[, -seq_len(terms)])
+  if (kind == "bulk") {
+    values <- limma::voom(edgeR::calcNormFactors(edgeR::DGEList(values)), design)
+  }
+  fit <- suppressWarnings(limma::lmFit(values, design))
+  fit <- limma::eBayes(fit[, seq_len(tested)], robust = TRUE)
+  writeBin(c(sign(fit$t) * pmax(fit$p.value, 1e-300)), path)
+  "done"
+}
+
 # Replace a file's two columns of scores by their local idr. The fit takes quadratic time, so it
 # sees a random sample. It starts from 2% of signal: from the manual's 70%, noise becomes signal.
 idr <- function(path) {

@@ -198,6 +198,17 @@ def limma(case: Case, half: int | None = None) -> Tests:
         return pd.DataFrame(np.fromfile(output).reshape(len(names), -1), names, genes)
 
 
+def limma_model(values: np.ndarray, model: np.ndarray, tested: int, kind: str) -> np.ndarray:
+    """Fit samples by features to a design matrix; return the first terms' signed p-values."""
+    for package in ("limma", "edgeR", "statmod"):
+        r_version(package)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "numbers")
+        np.hstack([model, values]).T.astype(float).tofile(path)
+        ask_r("model", path, *model.shape, tested, kind)
+        return np.fromfile(path).reshape(tested, -1)
+
+
 def mageck(case: Case, half: int | None = None, with_controls: bool = False) -> Ranking:
     """Run `mageck2 test`, and take its FDR in the direction that it finds likelier."""
     cultures = ",".join(f"HAP1_T18{culture}" for culture in CULTURES[half])
@@ -222,8 +233,11 @@ def mageck(case: Case, half: int | None = None, with_controls: bool = False) -> 
 
 def signrate(case: Case, threads: int | None = 1) -> Ranking:
     settings = {"data": case.path, "kind": case.kind, "threads": threads} | case.settings
-    hits = sr.analyze(**settings).hits
-    hits = hits[hits["certified"]].astype({"perturbation": str, "gene": str})
+    return certified(sr.analyze(**settings))
+
+
+def certified(analysis: sr.Analysis) -> Ranking:
+    hits = analysis.hits.query("certified").astype({"perturbation": str, "gene": str})
     return hits.set_index(["perturbation", "gene"])[["sign"]].assign(hit=True)
 
 
