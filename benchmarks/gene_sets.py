@@ -69,7 +69,7 @@ def nulls(wells: ad.AnnData, sets: Path, runs: int) -> None:
         for name, method in PEERS.items():
             # Their p-values are adjusted within a drug, so each drug gets its share of the level.
             adjusted = method(moderated_t(null), net)[1]
-            found[name].append(int((adjusted <= Q / len(MOCKS)).sum(axis=None)))
+            found[name].append(int((adjusted <= Q / len(MOCKS)).to_numpy().sum()))
     for name, counts in found.items():
         share = np.mean(np.array(counts) > 0)
         measured = f"a set in {share:.0%} of {runs} runs; {np.mean(counts):.1f} sets a run"

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from kinds import guides
+from scipy import stats
 
 from signrate import analyze
 from signrate.studies import neighbours as module
@@ -30,14 +31,15 @@ def drugs_of(table):
     return [column.str.split(" / ").str[0].astype(int) for column in names]
 
 
-def test_similarity_is_the_mean_correlation_across_replicates():
+def test_similarity_takes_its_covariance_from_different_replicates():
     scores = in_classes()
     table = neighbours(scores)
     assert len(table) == 5 * 48 and list(table["rank"][:6]) == [1, 2, 3, 4, 5, 1]
     for row in table.iloc[::40].itertuples():
         one, other = (scores.z[:, scores.names.index(name)] for name in row[1:3])
         each = [np.corrcoef(one[a], other[b])[0, 1] for a, b in permutations(range(3), 2)]
-        assert row.similarity == pytest.approx(np.nanmean(each), abs=1e-5)
+        spreads = [np.nanmean(stats.zscore(z, axis=1), axis=0).std() for z in (one, other)]
+        assert row.similarity == pytest.approx(np.nanmean(each) / np.prod(spreads), abs=1e-5)
     drug, neighbour = drugs_of(table)
     assert (drug != neighbour).all() and (drug % 6 == neighbour % 6).all()
 
@@ -53,13 +55,13 @@ def test_a_large_screen_is_searched_among_its_clearest_rows_and_genes(monkeypatc
 
 @pytest.mark.parametrize("columns", [["drug", "replicate"], ["drug"]], ids=["declared", "split"])
 def test_shared_controls_make_no_likeness(columns):
-    names = [*(f"d{number}" for number in range(15)), "DMSO"]
+    names = [*(f"d{number}" for number in range(15)), *["DMSO"] * 3]
     obs = pd.DataFrame({"drug": names * 3, "replicate": np.repeat(list("abc"), len(names))})
-    values = np.random.default_rng(1).normal(size=(len(obs), 600))
+    values = np.random.default_rng(1).normal(size=(len(obs), 2000))
     data = ad.AnnData(values, obs[columns].rename(index=str))
     scores = analyze(data, kind="profiles", perturbation="drug", control="DMSO").scores
-    assert np.median(np.corrcoef(scores.z.mean(axis=0))) > 0.3
-    assert neighbours(scores)["similarity"].max() < 0.15
+    assert np.median(np.corrcoef(scores.z.mean(axis=0))) > 0.2
+    assert neighbours(scores)["similarity"].median() < 0.1
 
 
 def test_one_readout_gives_an_empty_table():

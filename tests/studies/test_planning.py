@@ -96,6 +96,30 @@ def test_a_sample_of_large_ready_made_scores_predicts_their_replicates():
     assert predicted(two, "replicates", 0.5)["hits"] == 0
 
 
+def wells_with_slopes(question, replicates):
+    """Simulate drugs whose effects differ between two genotypes, or grow over four doses."""
+    rng, column = np.random.default_rng(5), {"interaction": ["KO", "WT"], "trend": [1, 3, 9, 27]}
+    drugs = [f"d{number}" for number in range(20)] + ["DMSO"] * 4
+    obs = pd.MultiIndex.from_product(
+        [range(replicates), column[question], drugs], names=["replicate", "x", "drug"]
+    ).to_frame(index=False)
+    slopes = np.vstack([rng.normal(0, 4, (20, 150)) * (rng.random((20, 150)) < 0.2), [0] * 150])
+    x = pd.factorize(obs["x"])[0]
+    values = slopes[pd.factorize(obs["drug"])[0]] * (x / x.max())[:, None]
+    data = ad.AnnData(values + rng.normal(size=values.shape), obs.rename(index=str))
+    asked = {question: "x" if question == "trend" else {"x": column[question]}}
+    return data, {"kind": "profiles", "perturbation": "drug", "control": "DMSO", **asked}
+
+
+@pytest.mark.parametrize("question", ["interaction", "trend"])
+def test_interactions_and_trends_are_predicted_too(question):
+    (small, design), (large, _) = (wells_with_slopes(question, count) for count in (2, 4))
+    half, whole = analyze(small, **design, planning=True), analyze(large, **design)
+    gain = whole.n_hits - half.n_hits
+    assert half.planning.fits and gain > 0.2 * whole.n_hits
+    assert predicted(half, "replicates")["hits"] == pytest.approx(whole.n_hits, abs=gain / 2)
+
+
 def test_nothing_is_promised_of_a_screen_without_effects():
     screen = simulate_screen(perturbations=20, genes=100, control_cells=500, plates=1, active=0)
     planning = analyze(screen, **POOLED, planning=True).planning
@@ -103,8 +127,9 @@ def test_nothing_is_promised_of_a_screen_without_effects():
 
 
 def test_a_design_without_q_values_says_so():
-    z = np.random.default_rng(0).normal(size=(2, 1, 50))
-    planning = analyze(as_scores(z), kind="scores", perturbation="drug", planning=True).planning
+    data = as_scores(np.random.default_rng(0).normal(size=(2, 5, 50)))
+    design = {"kind": "scores", "perturbation": "drug", "validation": "paper"}
+    planning = analyze(data, **design, planning=True).planning
     assert planning.table.empty and planning.summary()[0].startswith("Cannot predict")
 
 

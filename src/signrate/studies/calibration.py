@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from signrate.errors import counted
+from signrate.hits.evidence import evidence_of
 from signrate.labels import is_among, unused_name
 from signrate.ranc.adjust import TOLERANCE, adjust_pvalues, reject
 from signrate.ranc.falsification import falsification_test
@@ -183,7 +184,8 @@ def calibrate(scores: Scores, settings: CalibrationSettings) -> Calibration:
     # It takes two controls to show artefacts: one stray well must not condemn a screen.
     reproduce = bool(np.sum(adjust_pvalues(p[first]) <= _REPEATING_P) >= 2)
     smallest_p = 1 / (first.sum() + 1) if reproduce else 0.0
-    as_good = np.searchsorted(np.sort(p[first]), p[real], "right")
+    weakness = -_plain_best(scores) if reproduce else p
+    as_good = np.searchsorted(np.sort(weakness[first]), weakness[real], "right")
     p[real] = np.maximum(p[real], (as_good + reproduce) / max(first.sum() + reproduce, 1))
     resolution = _resolution(smallest_p, max(int(real.sum()), 1), settings)
 
@@ -240,6 +242,19 @@ def _best_and_simes(statistic: Layer) -> np.ndarray:
         ratios = p_values(strongest_first) / np.arange(1, n_genes + 1)
         found[:, rows] = strongest_first[:, 0], tests * np.fmin.reduce(ratios, axis=1)
     return found
+
+
+def _plain_best(scores: Scores) -> np.ndarray:
+    """Return the largest combined score of each perturbation, and then of each decoy.
+
+    Statistics level off, and only the perturbations' are lowered for artefacts. These scores are
+    alike for both, once those of perturbations with more cells than a decoy are scaled down.
+    """
+    real, decoys = (
+        np.fmax.reduce(np.abs(combine(z, scores.used)), axis=1)
+        for z in (scores.z, scores.decoys.evidence)
+    )
+    return np.append(real / np.sqrt(np.maximum(evidence_of(scores).exposure, 1)), decoys)
 
 
 def _second_controls(scores: Scores, settings: CalibrationSettings) -> np.ndarray:

@@ -19,8 +19,8 @@ _LARGEST = 1e6
 def neighbours(scores: Scores) -> pd.DataFrame:
     """List the perturbations most like each one, leaving out its own other doses.
 
-    `similarity` is the mean correlation of two perturbations' scores, over all pairs of different
-    replicates. The table is empty with under ten genes.
+    `similarity` is the correlation of two mean profiles, with their covariance taken only from
+    pairs of different replicates. The table is empty with under ten genes.
     """
     if len(scores.genes) < _LEAST_GENES:
         rows = others = ranks = np.zeros(0, int)
@@ -50,11 +50,15 @@ def _nearest(scores: Scores) -> tuple[np.ndarray, ...]:
     for own in profiles:
         similarity -= own @ own[candidates].T
     similarity /= np.maximum((present.sum(axis=0) - present).T @ present[:, candidates], 1)
+    lengths = np.linalg.norm(total, axis=1) / np.maximum(present.sum(axis=0), 1)
+    lengths[lengths == 0] = 1
+    similarity /= lengths[:, None]
+    similarity /= lengths[candidates]
     treatments = pd.factorize(scores.perturbations.iloc[:, 0])[0]
     similarity[treatments[:, None] == treatments[candidates]] = 0
 
     best = np.argsort(-similarity, axis=1)[:, :_NEIGHBOURS]
-    values = np.take_along_axis(similarity, best, axis=1)
+    values = np.take_along_axis(similarity, best, axis=1).clip(max=1)
     rows, ranks = np.nonzero(values > 1e-6)
     return rows, candidates[best[rows, ranks]], ranks, values[rows, ranks]
 
