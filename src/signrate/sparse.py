@@ -21,6 +21,11 @@ def share(work: np.ndarray, threads: int | None, least: int = 1 << 18) -> list[s
     return split(work, max((work.sum() + 1) / thread_count(threads), least))
 
 
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the numbers of several ranges, end to end."""
+    return np.repeat(starts + sizes - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+
+
 def csr(
     data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, n_columns: int
 ) -> sparse.csr_array:

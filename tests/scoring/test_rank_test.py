@@ -8,8 +8,7 @@ from scipy import sparse, stats
 from screens import cells, random_screen, scipy_z
 
 import signrate as sr
-from signrate.scoring import counts, runs
-from signrate.scoring.ranks import rank_sums
+from signrate.scoring import counts, rank_sums, runs
 
 DESIGN = {"perturbation": "target", "control": "ctrl", "replicate": "donor", "strata": "plate"}
 
@@ -61,9 +60,8 @@ def test_every_layout_equals_scipy(layout, on_disk, tie_correct, normalize, tmp_
 @pytest.mark.parametrize("seed", range(12))
 def test_both_plans_equal_scipy_on_random_signed_values(seed, by_cell, monkeypatch):
     monkeypatch.setattr(runs, "_values_repeat", lambda *_: by_cell)
-    monkeypatch.setattr(rank_sums, "_CELL_SWEEP", 50)
+    monkeypatch.setattr(rank_sums, "_SWEEP", 50)
     monkeypatch.setattr(runs, "_PIECE", 200)
-    monkeypatch.setattr(rank_sums, "_ENTRY_SWEEP", 200)
     rng, screen = np.random.default_rng(seed), random_screen(seed, n_genes=15)
     values = rng.normal(rng.normal(size=15), 2, screen.shape).round(seed % 3)
     screen.X = values = values * (rng.random(screen.shape) < rng.random(15))

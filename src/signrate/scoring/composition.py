@@ -62,11 +62,11 @@ def _abundant_genes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the genes with most counts in a sample of the controls, and their dispersions."""
     sample = controls.iloc[np.sort(np.argsort(counts.found.keys[controls.index])[:_SAMPLED_CELLS])]
-    rows, everyone = sample.index.to_numpy(), np.zeros(len(sample), int)
-    (totals,) = counts.sums(rows, everyone, 1, np.arange(len(counts.screen.var)), threads)
+    every_gene = np.arange(len(counts.screen.var))
+    values, positions = counts.read(sample.index.to_numpy(), every_gene, threads)
+    (totals,) = values.sums(positions, np.zeros(len(sample), int), 1)
     genes = np.flatnonzero(totals >= np.sort(totals[totals > 0])[-_MOST_GENES:][0])
-    values, positions = counts.read(rows, genes, threads)
-    return genes, dispersions(values, sample.assign(position=positions), counts=True)
+    return genes, dispersions(values, sample.assign(position=positions), counts=True)[genes]
 
 
 def _factors(observed: np.ndarray, expected: np.ndarray, variance: np.ndarray) -> np.ndarray:

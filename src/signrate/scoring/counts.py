@@ -9,6 +9,7 @@ from signrate.design.genes import choose_genes, needs_detections
 from signrate.design.layout import Layout
 from signrate.io.matrix import is_whole
 from signrate.io.screen import Screen
+from signrate.kernels import in_threads
 from signrate.scoring.runs import Runs, hold_runs, read_runs
 from signrate.scoring.scorer import Tile
 from signrate.scoring.survey import Survey, library_sizes, survey
@@ -17,6 +18,7 @@ from signrate.sparse import split
 
 _TILE_ENTRIES = 1 << 27  # About 1 GB.
 _STRETCH = 1.6
+_SUMS_IN_CACHE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -140,25 +142,33 @@ class Counts:
     ) -> np.ndarray:
         """Add up the ascending `rows` by their `groups`, for any of the matrix's `genes`."""
         sums = np.zeros((count, len(genes)))
-        if self.held is not None:
-            self.held.add_by_group(rows, groups, genes, sums, threads)
-            return sums
-        for part in split(np.minimum(self.found.entries[rows], len(genes)), _TILE_ENTRIES / 4):
-            values, positions = self.read(rows[part], genes, threads)
-            values.add_by_group(positions, groups[part], np.arange(len(genes)), sums, threads)
+        # Held counts are summed where they lie, in all genes, which is quicker than picking some.
+        is_held = self.held is not None
+        stored = np.arange(len(self.screen.var)) if is_held else genes
+        entries = np.minimum(self.found.entries[rows], 0 if is_held else len(genes))
+
+        def add(some: slice) -> None:
+            own = order[bounds[some.start] : bounds[some.stop]]
+            found = values.sums(positions[own], own_groups[own] - some.start, len(sums[some]))
+            sums[some] += found[:, genes] if is_held else found
+
+        for part in split(entries, _TILE_ENTRIES / 4):
+            values, positions = self.read(rows[part], stored, threads)
+            own_groups = groups[part]
+            order = np.argsort(own_groups, kind="stable")
+            bounds = np.searchsorted(own_groups[order], np.arange(count + 1))
+            in_threads(add, split(np.full(count, len(stored)), _SUMS_IN_CACHE), threads)
         return sums
 
     def read(
         self, rows: np.ndarray, genes: np.ndarray, threads: int | None
     ) -> tuple[Runs, np.ndarray]:
         """Return the runs of any `genes` in the ascending `rows`, and where those are in them."""
-        entries = self.found.entries[rows]
         if self.held is None:
-            return read_runs(self.screen.matrix, rows, genes, entries, threads)
+            return read_runs(self.screen.matrix, rows, genes, self.found.entries[rows], threads)
         if is_whole(genes, self.held.n_genes):
             return self.held, rows
-        entries = np.minimum(entries, len(genes))
-        return self.held.select(rows, genes, entries, threads), np.arange(len(rows))
+        return self.held.select(rows, genes, threads), np.arange(len(rows))
 
     def blank_unmeasured(self, scores: np.ndarray, genes: slice) -> None:
         """Make scores missing where one of the replicate's files does not list the gene."""

@@ -39,6 +39,16 @@ class Compared(NamedTuple):
     support: np.ndarray
 
 
+class _Cells(NamedTuple):
+    """Cells at `positions` of `runs`. If they are to `thin`, each has its row of the `table`."""
+
+    runs: Runs
+    positions: np.ndarray
+    thinnings: np.ndarray
+    table: np.ndarray
+    thin: bool
+
+
 @dataclass(frozen=True)
 class Controls:
     """The control cells of one replicate, summed by stratum and depth."""
@@ -62,12 +72,13 @@ class Controls:
         keys, places, counts = np.unique(bins, return_inverse=True, return_counts=True)
         order = np.argsort(places, kind="stable")
         sums = np.empty((len(keys), 4, values.n_genes), np.float32)
-        members = cells["position"].to_numpy()[order], thinnings[order]
+        positions = cells["position"].to_numpy()[order]
+        members = _Cells(values, positions, thinnings[order], _table(), thin)
         bounds = np.r_[0, np.cumsum(counts)]
 
         def add(part: slice) -> None:
             own_bounds = bounds[part.start : part.stop + 1]
-            _sum_bins(*values[:4], _table(), thin, *members, own_bounds, sums[part])
+            _sum_bins(members, own_bounds, sums[part])
 
         in_threads(add, share(counts, threads, least=500), threads)
         sizes = np.bincount(places, cells["size"])
@@ -85,8 +96,8 @@ class Controls:
         matched = np.flatnonzero(self.keys[places] == bins)
         order = matched[np.argsort((groups * len(self.keys) + places)[matched], kind="stable")]
         groups, places, sizes = groups[order], places[order], cells["size"].to_numpy(float)[order]
-        members = (cells["position"].to_numpy()[order], thinnings[order], places)
-        source = (*self.values[:4], _table(), self.thin)
+        positions = cells["position"].to_numpy()[order]
+        members = _Cells(self.values, positions, thinnings[order], _table(), self.thin)
         bounds = np.searchsorted(groups, np.arange(count + 1))
 
         strata, stratum = np.unique(self.keys >> _DEPTH_BITS, return_inverse=True)
@@ -98,7 +109,7 @@ class Controls:
         def compare(rows: slice) -> Compared:
             own_bounds, weights = bounds[rows.start : rows.stop + 1], scaling[rows]
             out = np.empty((4, len(own_bounds) - 1, self.values.n_genes), np.float32)
-            _compare(*source, *members, own_bounds, self.cells, self.sums, own, out)
+            _compare(members, places, own_bounds, self.cells, self.sums, own, out)
             return Compared._make([*out, weights @ totals, weights.sign() @ totals])
 
         return compare
@@ -132,20 +143,12 @@ def _span(spans: np.ndarray | None, run: int) -> tuple[np.uint64, np.uint64]:
 
 
 @kernel
-def _add_cell(
-    values: np.ndarray,
-    spans: np.ndarray | None,
-    genes: np.ndarray,
-    first_run: int,
-    last_run: int,
-    table: np.ndarray,
-    thin: bool,
-    thinning: int,
-    sums: np.ndarray,
-) -> None:
+def _add_cell(cells: _Cells, cell: int, sums: np.ndarray) -> None:
     """Add to `sums[gene]` the cell's transformed value, its square and cube, and its raw value."""
+    (bounds, values, spans, genes, _), positions, thinnings, table, thin = cells
+    thinning = thinnings[cell]
     kept = math.exp(-(thinning + 0.5) / _THINNINGS * _BIN_WIDTH)
-    for run in range(first_run, last_run):
+    for run in range(bounds[positions[cell]], bounds[positions[cell] + 1]):
         raw, (start, stop) = np.float64(values[run]), _span(spans, run)
         if not thin:
             value = math.copysign(math.log1p(abs(raw)), raw)
@@ -163,24 +166,12 @@ def _add_cell(
 
 
 @kernel
-def _sum_bins(
-    run_bounds: np.ndarray,
-    values: np.ndarray,
-    spans: np.ndarray | None,
-    genes: np.ndarray,
-    table: np.ndarray,
-    thin: bool,
-    positions: np.ndarray,
-    thinnings: np.ndarray,
-    bounds: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _sum_bins(cells: _Cells, bounds: np.ndarray, out: np.ndarray) -> None:
     """Give each bin its mean, the sums of squares and cubes about that, and its raw sum."""
     sums = np.zeros((out.shape[2], 4))
     for place in range(len(out)):
         for cell in range(bounds[place], bounds[place + 1]):
-            first_run, last_run = run_bounds[positions[cell]], run_bounds[positions[cell] + 1]
-            _add_cell(values, spans, genes, first_run, last_run, table, thin, thinnings[cell], sums)
+            _add_cell(cells, cell, sums)
         for gene in range(len(sums)):
             first, second, third, raw = sums[gene, 0], sums[gene, 1], sums[gene, 2], sums[gene, 3]
             mean = first / (bounds[place + 1] - bounds[place])
@@ -222,14 +213,7 @@ def _add_bin(
 
 @kernel
 def _compare(
-    run_bounds: np.ndarray,
-    values: np.ndarray,
-    spans: np.ndarray | None,
-    genes: np.ndarray,
-    table: np.ndarray,
-    thin: bool,
-    positions: np.ndarray,
-    thinnings: np.ndarray,
+    cells: _Cells,
     places: np.ndarray,
     bounds: np.ndarray,
     control_cells: np.ndarray,
@@ -242,8 +226,7 @@ def _compare(
         totals[:] = 0
         n_own, compared = 0.0, False
         for cell in range(bounds[group], bounds[group + 1]):
-            first_run, last_run = run_bounds[positions[cell]], run_bounds[positions[cell] + 1]
-            _add_cell(values, spans, genes, first_run, last_run, table, thin, thinnings[cell], sums)
+            _add_cell(cells, cell, sums)
             place, n_own = places[cell], n_own + 1
             if cell + 1 == bounds[group + 1] or places[cell + 1] != place:
                 if control_cells[place] > own * n_own:

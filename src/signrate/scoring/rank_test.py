@@ -12,7 +12,7 @@ from signrate.errors import InputError
 from signrate.io import open_screen
 from signrate.progress import progress
 from signrate.scoring.counts import Counts, LoadedTile
-from signrate.scoring.ranks import Stratum, rank_scores
+from signrate.scoring.rank_sums import Stratum, rank_scores
 from signrate.settings import Settings, several
 
 

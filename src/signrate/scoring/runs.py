@@ -5,7 +5,6 @@ sparse matrix, and sorting them instead of entries makes the rank test linear in
 """
 
 import threading
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,17 +13,13 @@ from scipy import sparse
 from signrate.errors import InputError
 from signrate.io.matrix import Matrix, MemoryMatrix, places_of
 from signrate.kernels import in_threads, kernel
-from signrate.sparse import split
+from signrate.sparse import ranges, share, split
 
 _PIECE = 1 << 22  # Entries that are read and bucketed at a time.
-_SUMS_IN_CACHE = 1 << 16
 _HELD_BYTES = 1_500_000_000
 _SAMPLED_CELLS, _WORTHWHILE_LENGTH = 16, 3
 _EMPTY = np.uint64(0x7FF8_0000_DEAD_BEEF)  # The bits of no finite value and no plausible count.
 GOLDEN_RATIO = np.uint64(0x9E37_79B9_7F4A_7C15)  # A multiplier that scatters bits well.
-
-# Some cells' numbers of runs, the runs' values and lengths, and their genes end to end.
-_Piece = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Runs(NamedTuple):
@@ -44,20 +39,23 @@ class Runs(NamedTuple):
         """Make each entry its own run, without a copy."""
         return cls(matrix.indptr, matrix.data, None, matrix.indices, matrix.shape[1])
 
-    def select(
-        self, rows: np.ndarray, genes: np.ndarray, entries: np.ndarray, threads: int | None
-    ) -> "Runs":
-        """Copy some `genes` of these `rows`, which hold at most `entries` of them."""
-        places = places_of(genes, self.n_genes)
+    def of_cells(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return how many runs each of these `rows` has, and copies of their values and spans."""
+        per_cell = self.bounds[rows + 1] - self.bounds[rows]
+        runs = ranges(self.bounds[rows], per_cell)
+        return per_cell, self.values[runs], np.asarray(self.spans).take(runs, axis=0)
 
-        def copy(part: slice) -> _Piece:
-            own = rows[part]
-            most_runs = (self.bounds[own + 1] - self.bounds[own]).sum()
-            piece = _empty_piece(len(own), most_runs, entries[part].sum(), float, len(genes))
-            return _trimmed(piece, _select(*self[:4], own, places, *piece))
+    def select(self, rows: np.ndarray, genes: np.ndarray, threads: int | None) -> "Runs":
+        """Copy some `genes` of these `rows`. What is left unwritten costs no memory."""
+        per_cell, values, spans = self.of_cells(rows)
+        lengths, places = np.diff(spans).ravel().astype(np.int64), places_of(genes, self.n_genes)
+        kept = np.empty(lengths.sum(), self.genes.dtype)
 
-        parts = split(self.bounds[rows + 1] - self.bounds[rows], _PIECE // 64)
-        return _assembled(copy, parts, entries.sum(), len(genes), threads)
+        def copy(part: slice) -> None:
+            _keep_genes(spans[part], self.genes, places, lengths[: part.start].sum(), kept)
+
+        in_threads(copy, share(lengths, threads), threads)
+        return Runs(np.r_[0, np.cumsum(per_cell)], values, spans, kept, len(genes))
 
     def sums(
         self,
@@ -72,25 +70,6 @@ class Runs(NamedTuple):
         weights = np.ones(len(rows)) if weights is None else weights
         _sum_rows(*self[:4], rows, groups, weights, power, out)
         return out
-
-    def add_by_group(
-        self,
-        rows: np.ndarray,
-        groups: np.ndarray,
-        genes: np.ndarray,
-        out: np.ndarray,
-        threads: int | None,
-    ) -> None:
-        """Add these `genes` of each row to `out[group]`, a few groups at a time."""
-        order = np.argsort(groups, kind="stable")
-        bounds = np.searchsorted(groups[order], np.arange(len(out) + 1))
-
-        def add(some: slice) -> None:
-            own = order[bounds[some.start] : bounds[some.stop]]
-            sums = self.sums(rows[own], groups[own] - some.start, some.stop - some.start)
-            out[some] += sums[:, genes]
-
-        in_threads(add, split(np.full(len(out), self.n_genes), _SUMS_IN_CACHE), threads)
 
 
 def hold_runs(matrix: Matrix, threads: int | None) -> Runs | None:
@@ -140,59 +119,33 @@ def _bucketed(
     threads: int | None,
     task: str | None = None,
 ) -> Runs:
-    def bucket(part: slice) -> _Piece:
-        values, positions = matrix.read(rows[part], genes, 1)
-        starts, stops = (
-            values.indptr[ends].astype(np.uint64) for ends in (positions, positions + 1)
-        )
-        size, longest = int((stops - starts).sum()), int((stops - starts).max(initial=1))
-        bits = values.data.view(f"u{values.data.itemsize}")
-        piece = _empty_piece(len(positions), size, size, bits.dtype, len(genes))
-        per_cell, run_bits, *rest = _trimmed(
-            piece, _bucket(starts, stops, values.indices, bits, longest, *piece)
-        )
-        return per_cell, run_bits.view(values.dtype).astype(float), rest[0], rest[1]
-
-    return _assembled(bucket, split(entries, _PIECE), entries.sum(), len(genes), threads, task)
-
-
-def _empty_piece(cells: int, runs: int, entries: int, dtype: Any, n_genes: int) -> _Piece:
-    # Kernels write without branching, and so one place beyond the last.
-    genes = np.empty(entries + 1, gene_type(n_genes))
-    return np.empty(cells, np.int64), np.empty(runs, dtype), np.empty(runs, np.uint32), genes
-
-
-def _trimmed(piece: _Piece, n_runs: int) -> _Piece:
-    per_cell, values, lengths, genes = piece
-    return per_cell, values[:n_runs].copy(), lengths[:n_runs], genes[: lengths[:n_runs].sum()]
-
-
-def _assembled(
-    make: Callable[[slice], _Piece],
-    parts: list[slice],
-    most_entries: int,
-    n_genes: int,
-    threads: int | None,
-    task: str | None = None,
-) -> Runs:
     # Pieces claim their room as they come. What they leave unwritten costs no memory.
-    room, used, claiming = np.empty(most_entries, gene_type(n_genes)), 0, threading.Lock()
+    room, used, claiming = np.empty(entries.sum(), gene_type(len(genes))), 0, threading.Lock()
     span_type: Any = np.uint32 if len(room) < 1 << 32 else np.uint64
 
     def add(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         nonlocal used
-        per_cell, values, lengths, genes = make(part)
+        values, positions = matrix.read(rows[part], genes, 1)
+        starts, stops = (values.indptr[at].astype(np.uint64) for at in (positions, positions + 1))
+        size, longest = int((stops - starts).sum()), int((stops - starts).max(initial=1))
+        bits = values.data.view(f"u{values.data.itemsize}")
+        per_cell, lengths = np.empty(len(positions), np.int64), np.empty(size, np.uint32)
+        # The kernel writes without branching, and so one place beyond the last.
+        run_bits, own_genes = np.empty(size, bits.dtype), np.empty(size + 1, room.dtype)
+        found = (per_cell, run_bits, lengths, own_genes)
+        runs = slice(_bucket(starts, stops, values.indices, bits, longest, *found))
         with claiming:
-            first, used = used, used + len(genes)
-        if first + len(genes) > len(room):
+            first, used = used, used + size
+        if first + size > len(room):
             raise InputError("The matrix changed while it was being read. Run again.")
-        room[first : first + len(genes)] = genes
-        ends = first + np.cumsum(lengths, dtype=span_type)
-        return per_cell, values, np.column_stack([ends - lengths, ends])
+        room[first : first + size] = own_genes[:size]
+        ends = first + np.cumsum(lengths[runs], dtype=span_type)
+        spans = np.column_stack([ends - lengths[runs], ends])
+        return per_cell, run_bits[runs].view(values.dtype).astype(float), spans
 
-    pieces = in_threads(add, parts, threads, task)
+    pieces = in_threads(add, split(entries, _PIECE), threads, task)
     per_cell, values, spans = map(np.concatenate, zip(*pieces, strict=True))
-    return Runs(np.r_[0, np.cumsum(per_cell)], values, spans, room[:used], n_genes)
+    return Runs(np.r_[0, np.cumsum(per_cell)], values, spans, room[:used], len(genes))
 
 
 @kernel
@@ -255,30 +208,17 @@ def _bucket(
 
 
 @kernel
-def _select(
-    bounds: np.ndarray,
-    values: np.ndarray,
-    spans: np.ndarray,
-    genes: np.ndarray,
-    rows: np.ndarray,
-    places: np.ndarray,
-    runs_per_cell: np.ndarray,
-    out_values: np.ndarray,
-    lengths: np.ndarray,
-    out_genes: np.ndarray,
-) -> int:
-    n_runs, written = 0, np.uint64(0)
-    for cell in range(len(rows)):
-        first_run = n_runs
-        for run in range(bounds[rows[cell]], bounds[rows[cell] + 1]):
-            first = written
-            for entry in range(np.uint64(spans[run, 0]), np.uint64(spans[run, 1])):
-                out_genes[written] = place = places[genes[entry]]
-                written += np.uint64(place >= 0)
-            out_values[n_runs], lengths[n_runs] = values[run], written - first
-            n_runs += int(written > first)
-        runs_per_cell[cell] = n_runs - first_run
-    return n_runs
+def _keep_genes(
+    spans: np.ndarray, genes: np.ndarray, places: np.ndarray, first: int, kept: np.ndarray
+) -> None:
+    """Write the `places` of the genes that have one to `kept[first:]`, and point `spans` there."""
+    written = np.uint64(first)
+    for run in range(len(spans)):
+        start, stop, spans[run, 0] = np.uint64(spans[run, 0]), np.uint64(spans[run, 1]), written
+        for entry in range(start, stop):
+            kept[written] = place = places[genes[entry]]
+            written += np.uint64(place >= 0)
+        spans[run, 1] = written
 
 
 @kernel

@@ -3,7 +3,7 @@ import pytest
 from matrix_files import runs_of
 from scipy import stats
 
-from signrate.scoring.ranks import Stratum, rank_scores
+from signrate.scoring.rank_sums import Stratum, rank_scores
 
 
 @pytest.mark.parametrize("tie_correct", [False, True])
