@@ -43,7 +43,7 @@ def middling_genes(screen):
 
 
 def assert_same(result, other):
-    for name in ("z", "stored_evidence", "stored_effects", "error"):
+    for name in ("z", "stored_effects", "error"):
         first, second = (np.array(getattr(own, name)) for own in (result, other))
         np.testing.assert_allclose(first, second, atol=1e-4)
     np.testing.assert_allclose(result.decoys.evidence, other.decoys.evidence, atol=1e-4)

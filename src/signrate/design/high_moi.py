@@ -111,15 +111,16 @@ class HighMoiDesign(Design):
         decoy = pd.Index(self.control_guides["name"]).get_indexer(guides.categories)[guide]
         row = self.targets.get_indexer(targets.categories)[target]
         row = np.where(decoy >= 0, len(self.targets) + decoy, row).astype(np.int32)
-        guide_keys = np.zeros(len(guides.categories), np.uint64)
-        np.add.at(guide_keys, guide, keys)
-        calls = found[["cell"]].assign(guide=guide, row=row, guide_key=guide_keys[guide])
+        guide_keys = np.zeros(len(guides.categories), np.uint32)
+        np.add.at(guide_keys, guide, keys.astype(np.uint32))
+        calls = found[["cell"]].astype(np.int32)
+        calls = calls.assign(guide=guide, row=row, guide_key=guide_keys[guide])
         calls["agent"] = np.where(found["control"], ~guide, target)
         shared = calls.duplicated(["cell", "agent"], keep=False).to_numpy()
         lots = pd.util.hash_array(keys[shared] + guide_keys[guide[shared]])
         drawn = calls[shared].assign(lot=lots).sort_values(["lot", "guide"])
         repeats = drawn.index[drawn.duplicated(["cell", "agent"])]
-        return calls.drop(index=repeats, columns="agent")
+        return calls.drop(index=repeats, columns="agent").reset_index(drop=True)
 
     @cached_property
     def tested_calls(self) -> pd.DataFrame:
@@ -141,16 +142,14 @@ class HighMoiDesign(Design):
         layout = replace(self.usable, rows=rows, perturbations=pd.DataFrame(index=several))
         if self.split_by:
             sets, by_guide = np.zeros(len(calls), int), several[calls["row"]]
-            guides, guide_keys = (
-                calls[name][by_guide].to_numpy() for name in ("guide", "guide_key")
-            )
+            guides, guide_keys = calls.loc[by_guide, ["guide", "guide_key"]].to_numpy().T
             own = layout.with_rows(rows[by_guide])
             sets[by_guide] = halves(own, guides, guide_keys, sets[by_guide])
             own, keys = layout.with_rows(rows[~by_guide]), self.keys.to_numpy()[calls["cell"]]
             sets[~by_guide] = in_turn(own, keys[~by_guide], 2, sets[~by_guide])
             layout = layout.split(sets, f"{self.split_by} set", "set")
         numbers = np.where(calls["row"] < len(self.targets), calls["row"], CONTROL)
-        rows = layout.rows.assign(perturbation=numbers).set_axis(calls["cell"].to_numpy())
+        rows = layout.rows.assign(perturbation=numbers).astype(np.int32).set_axis(calls["cell"])
         targets = pd.DataFrame({"target": self.targets}, dtype=object)
         return replace(layout, rows=rows, perturbations=targets)
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from signrate.design.genes import choose_genes, needs_detections
 from signrate.design.high_moi import HighMoiDesign
+from signrate.design.layout import CONTROL
 from signrate.errors import InputError, listing
 from signrate.io.pairs import match_pairs
 from signrate.scoring.composition import LEAST_GENES
@@ -146,17 +147,16 @@ class HighMoiScorer(Scorer):
         return [Tile(np.arange(self.shape[1]), genes) for genes in split(work, _TILE_SUMS)]
 
     def score(self, tile: Tile) -> ScoredTile:
-        genes, pairs = (
-            self.genes.to_numpy()[tile.genes],
-            sparse.csr_array(self.pairs[:, tile.genes]),
-        )
+        genes = self.genes.to_numpy()[tile.genes]
+        pairs = sparse.csr_array(self.pairs[:, tile.genes])
         comparison = Comparison(self._draws, self.screen.matrix, genes, pairs, self.threads)
         count, n_targets = self.shape[:2]
-        z, evidence, effect = (
-            np.full((count, n_targets, len(genes)), np.nan, np.float32) for _ in range(3)
-        )
+        z, effect = np.full((2, count, n_targets, len(genes)), np.nan, np.float32)
+        # Sets of guides check one another, but replicates would repeat one guide's side effects.
+        evidence = None if self.design.split_by else z.copy()
         error = np.full(z.shape[1:], np.nan, np.float32)
-        up, down = np.zeros((2, *error.shape), np.int16)
+        most_guides = self._draws.groups["row"].value_counts().max()
+        up, down = np.zeros((2, *error.shape), np.min_scalar_type(most_guides))
         decoys = np.empty((count, len(self.design.decoy_names), len(genes)), np.float32)
         for row in range(pairs.shape[0]):
             own, sums = comparison.genes_of(row), comparison.sums(row)
@@ -165,14 +165,14 @@ class HighMoiScorer(Scorer):
             if row >= n_targets:
                 decoys[:, row - n_targets] = scores
                 continue
-            z[:, row, own], evidence[:, row, own] = scores, self._borne_out(row, scores, by_guide)
+            z[:, row, own] = scores
+            if evidence is not None:
+                evidence[:, row, own] = self._borne_out(row, scores, by_guide)
             effect[:, row, own], error[row, own] = self._effects(row, by_replicate)
             up[row, own] = (by_guide.excess > 1e-9).sum(axis=0)
             down[row, own] = (by_guide.excess < -1e-9).sum(axis=0)
         self._of_tiles[tile.genes.start] = decoys, comparison.level
-        no_tallies = self._places[0][["stratum", "perturbation"]][:0].assign(
-            claims=0, confirmed=0.0
-        )
+        no_tallies = pd.DataFrame(0, [], ["stratum", "perturbation", "claims", "confirmed"])
         return ScoredTile(z, no_tallies, evidence, effect, None, error, up, down)
 
     @cached_property
@@ -241,10 +241,10 @@ class HighMoiScorer(Scorer):
     @cached_property
     def _places(self) -> tuple[pd.DataFrame, float]:
         """A target's controls are all the other cells of its stratum, which its sets share."""
-        layout, cells = self.design.layout, self.design.usable.rows
-        rows = layout.rows[~layout.is_control]
+        rows, cells = self.design.layout.rows, self.design.usable.rows
         sizes = cells.groupby("stratum")["stratum"].transform("size")
         places = rows.assign(cells=sizes[rows.index].to_numpy()).groupby(list(rows))["cells"]
-        places = places.agg(rows="size", controls="first").reset_index()
+        places = places.agg(rows="size", controls="first").drop(CONTROL, errors="ignore")
+        places = places.reset_index()
         others = places["controls"] // (2 if self.design.split_by else 1) - places["rows"]
         return places.assign(controls=others.clip(1), depth_gap=np.nan), np.nan
