@@ -43,7 +43,8 @@ def _nearest(scores: Scores) -> tuple[np.ndarray, ...]:
     profiles = np.array([_profiles(scores.z[number][:, genes]) for number in scores.used])
     present, total = np.asarray(profiles.any(axis=2), np.float32), profiles.sum(axis=0)
     # A perturbation whose own replicates do not agree cannot be much like another.
-    candidates = _largest(_products_across(profiles).sum(axis=1), _MOST_CANDIDATES)
+    repeating = (total**2).sum(axis=1) - present.sum(axis=0)
+    candidates = _largest(repeating, _MOST_CANDIDATES)
 
     # All pairs of replicates, less those of a replicate with itself.
     similarity = total @ total[candidates].T
@@ -64,10 +65,13 @@ def _nearest(scores: Scores) -> tuple[np.ndarray, ...]:
 
 
 def _telling_genes(scores: Scores) -> np.ndarray:
-    """Choose the genes whose scores repeat most, in an even sample of the perturbations."""
+    """Choose the genes with the largest scores, in an even sample of the perturbations.
+
+    Choosing those that repeat best would pick the genes whose controls happened to agree.
+    """
     rows = slice(None, None, -(-len(scores.names) // _ROWS_TO_CHOOSE_GENES))
     sample = np.array([_profiles(scores.z[number, rows]) for number in scores.used])
-    return _largest(_products_across(sample).sum(axis=0), _MOST_GENES)
+    return _largest((sample**2).sum(axis=(0, 1)), _MOST_GENES)
 
 
 def _profiles(z: np.ndarray) -> np.ndarray:
@@ -77,11 +81,6 @@ def _profiles(z: np.ndarray) -> np.ndarray:
     values -= known * ratio(values.sum(axis=1), known.sum(axis=1), 0.0).astype(z.dtype)[:, None]
     lengths = np.linalg.norm(values, axis=1, keepdims=True)
     return values / np.where(lengths > 0, lengths, 1)
-
-
-def _products_across(profiles: np.ndarray) -> np.ndarray:
-    """Add up each entry's products between different replicates."""
-    return profiles.sum(axis=0) ** 2 - (profiles**2).sum(axis=0)
 
 
 def _largest(values: np.ndarray, count: int) -> np.ndarray:
