@@ -49,12 +49,15 @@ _WORDS = {
     "specimen": ("well", "sample|biosample|orig ident|library|lib|culture|specimen|dish|flask"),
     # The background against which a treatment is given.
     "context": ("genotype|background|strain|cell ?line|line|tissue|diet|stim(ulation|ulus)?",),
+    "genotype": ("genotype|background|strain",),
     "sex": ("sex|gender",),
     "target": (r"target\w*",),
     # What sorts or counts another column's labels, as 'pert_type' and 'guide_umis' do.
     "description": ("type|class|role|category|n|num|umi|count|fraction|is",),
     "analyte": ("protein|peptide|uniprot|metabolite|lipid|analyte|compound|cytokine|phosphosite",),
     "covariate": ("sex|gender|age|bmi|weight",),
+    # Numbers that are fixed before the measurement, and are known to change it.
+    "trait": ("age|rine?|rqn|dv|pmi|passage",),
     # What is worked out from the measurements, so that a treatment can change it.
     "outcome": (
         r"leiden|louvain|\w*cluster|snn res|kmeans|cell ?(type|state)|annotation|predicted",
@@ -72,6 +75,7 @@ _WORDS = {
     # What says more about a treatment, and nothing about how its samples were handled.
     "annotation": (
         r"moa|mechanism|smiles|inchi\w*|pubchem|chembl|cas|catalog(ue)?|vendor|pathway",
+        "mw|molecular|formula|[ie]c|alias|synonym",
         r"target\w*|gene|symbol|orf|ensembl|entrez|n?pert\w*|drug|compound|broad sample",
         "control|ctrl|role|feature call|num features",
     ),
@@ -234,6 +238,11 @@ def is_non_targeting(label: object) -> bool:
     return bool(re.fullmatch(_NON_TARGETING, likeness(label)))
 
 
+def is_vehicle(label: object) -> bool:
+    """Say whether a label names a drug's solvent."""
+    return bool(re.fullmatch(_VEHICLE, likeness(label)))
+
+
 def control_candidates(labels: pd.Categorical) -> list[list[str]]:
     """List the sets of labels that could each be the controls, the likeliest first.
 
@@ -293,6 +302,8 @@ def is_untreated(label: str, others: Iterable[str]) -> bool:
         return False
     if text == "0":  # Batches can be counted from 0, too.
         return others != {str(number + 1) for number in range(len(others))}
+    if re.fullmatch(r"0(\.0+)? ?[^\W\d][^\d]*", text):  # A dose of zero, with its unit.
+        return True
     is_control = _CONTROL_WORD.search(text) or any(re.fullmatch(kind, text) for kind in _CONTROLS)
     return bool(is_control) or text in ("", "-", "na", "nan", "none", "no", "false", "true", "-666")
 

@@ -27,7 +27,7 @@ def line_for(key, error):
 
 
 def controls_apart(rng, kind):
-    obs, _ = sheet(rng.integers(1, 4), *(2 * [150 if kind == "counts" else 4]))
+    obs, _ = sheet(rng.choice([1, 2, 3, 14]), *(2 * [150 if kind == "counts" else 4]))
     return obs, obs["drug"] == "DMSO"
 
 
@@ -122,7 +122,9 @@ def test_annotations_and_balanced_columns_change_nothing(drugs):
         spot=[f"{'ABCD'[own % 4]}{1 + own // 4:02}" for own in number],
         sex=np.array(["F", "M"])[turn % 2],
         person=turn % 4,
-        rin=np.where(is_control, 9, 8),
+        rin=rng.normal(8, 0.5, len(obs)).round(1),
+        n_genes=rng.poisson(np.where(is_control, 900, 800)),
+        order=np.arange(len(obs)),
         intensity=rng.random(len(obs)) + is_control,
     )
     design = design_of(obs)
@@ -131,13 +133,69 @@ def test_annotations_and_balanced_columns_change_nothing(drugs):
 
 def test_batches_drawn_at_random_are_seldom_asked_about():
     rng, asked = np.random.default_rng(0), 0
-    for drugs, each in 10 * [(1, 8), (10, 4), (40, 4)]:
-        obs, _ = sheet(drugs, each, 16)
+    for drugs, each, controls in 10 * [(1, 3, 6), (1, 8, 8), (4, 3, 6), (10, 2, 6), (40, 4, 16)]:
+        obs, _ = sheet(drugs, each, controls)
         try:
             design_of(obs.assign(kit=rng.integers(0, 3, len(obs))))
         except sr.InputError:
             asked += 1
-    assert asked <= 2
+    assert asked <= 1
+
+
+def test_a_skew_that_chance_could_give_is_asked_about_only_if_it_shows():
+    obs, turn = sheet(1, 3, 6)
+    obs["kit"] = (obs["drug"] == "DMSO") & (turn < 3)
+    assert design_of(obs).settings.strata == []
+    with pytest.raises(sr.InputError, match=r"`strata: \[kit\]`"):
+        design_of(measure(obs, "bulk", offsets(np.random.default_rng(0), obs["kit"], 0.2)))
+
+
+@pytest.mark.parametrize(
+    ("column", "labels"),
+    [
+        ("frozen", ["no", "yes"]),
+        ("read_length", [50, 100]),
+        ("library_type", ["polyA", "total"]),
+        ("genotype", ["WT", "KO"]),
+    ],
+)
+def test_a_harmless_sounding_column_is_asked_about(column, labels):
+    obs, _ = sheet(1, 4, 4)
+    with pytest.raises(sr.InputError, match=f"'{column}' could pass"):
+        design_of(obs.assign(**{column: np.where(obs["drug"] == "DMSO", *labels)}))
+
+
+@pytest.mark.parametrize("column", ["RIN", "xyz"])
+def test_numbers_that_differ_between_treatments_and_change_genes_are_asked_about(column):
+    rng, (obs, _) = np.random.default_rng(0), sheet(1, 6, 6)
+    obs[column] = rng.normal(np.where(obs["drug"] == "DMSO", 9, 7), 0.7).round(2)
+    data = measure(obs, "bulk", np.outer(obs[column] - 8, 0.3 * (np.arange(80) < 20)))
+    with pytest.raises(sr.InputError) as caught:
+        analyze(data)
+    assert analyze(data, **line_for("ignore", caught.value)).n_hits >= 10
+    assert analyze(data, **line_for("covariates", caught.value)).n_hits == 0
+
+
+@pytest.mark.parametrize("doses", [["0", "0,1", "1", "10"], ["0 uM", "100 nM", "1 uM", "10 uM"]])
+def test_pooled_doses_are_pointed_out(doses):
+    obs, turn = sheet(2, 6, 6)
+    obs["xyz"] = np.take(doses, np.where(obs["drug"] == "DMSO", 0, 1 + turn % 3))
+    assert "`perturbation: [drug, xyz]`" in design_of(obs).warnings[0]
+
+
+def test_a_likelier_control_and_technical_replicates_are_pointed_out():
+    obs, turn = sheet(2)
+    obs = obs.replace({"d0": "siNT", "DMSO": "untreated"}).assign(injection=turn)
+    assert "'siNT' was tested as a treatment" in design_of(obs, control="untreated").warnings[0]
+    assert not design_of(obs, control="siNT").warnings
+    assert "`unit`" in design_of(obs, control="siNT", replicate="injection").warnings[0]
+
+
+def test_samples_that_are_numbered_straight_through_are_not_paired():
+    obs = sheet()[0].assign(replicate=range(6))
+    assert design_of(obs).split_by == "well"
+    with pytest.raises(sr.InputError, match=r"`unit: \[replicate\]` in place of"):
+        design_of(obs, replicate="replicate")
 
 
 @pytest.mark.parametrize("name", ["leiden", "cell_type", "xyz"])

@@ -4,6 +4,7 @@ Labels alone cannot tell a batch from an annotation, so a name may excuse a colu
 question. A name never answers it.
 """
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,29 +15,27 @@ from scipy.special import chdtri
 from signrate.design import contrasts
 from signrate.design.layout import Layout
 from signrate.errors import InputError, listing
-from signrate.guesses import are_positions, describes_treatment, is_named, is_untreated
-from signrate.labels import as_labels, joined, likeness
+from signrate.guesses import (
+    are_positions,
+    describes_treatment,
+    is_named,
+    is_untreated,
+    is_vehicle,
+)
+from signrate.labels import as_labels, as_numbers, joined, likeness
 from signrate.settings import Settings, config_line
 
 _MOST_LABELS, _MOST_NUMBERS = 1000, 100  # More than this are names or measurements, not batches.
-_MANY_TREATMENTS = 12  # So many are hardly each given a batch of their own.
+_MOSTLY_DISTINCT = 0.75
+# So many treatments are hardly each given a batch of their own, if it is called an id or a name;
+# and the second number, whatever it is called.
+_MANY_TREATMENTS, _VERY_MANY_TREATMENTS = 12, 100
 _NO_ROLE: dict[str, object] = {"keep": {}, "drop": {}, "blocks": []}
 _MOSTLY = 0.9
 # Squared distances between shares of labels: as 58:42 from 42:58, and 70:30 from 30:70.
 _SLIGHT_SKEW, _CLEAR_SKEW = 0.05, 0.3
 _CHANCE = 0.01
 _LEAST_CELLS = 10  # Fewer can share a label, or miss one, by chance.
-
-
-class Confounded(NamedTuple):
-    """A column that could pass for the treatment, and a perturbation that shows it.
-
-    `lost` counts the perturbations that would have no controls if it were a stratum.
-    """
-
-    column: str
-    example: str
-    lost: int
 
 
 def undeclared_columns(obs: pd.DataFrame, settings: Settings) -> list[str]:
@@ -47,21 +46,36 @@ def undeclared_columns(obs: pd.DataFrame, settings: Settings) -> list[str]:
     return sorted(names, key=lambda name: not is_named(name, "plate"))
 
 
-def labels_in(obs: pd.DataFrame, layout: Layout, column: str) -> pd.Categorical | None:
-    """Return a column's labels of the layout's rows; None if it cannot be a batch or a sample."""
-    values = obs[column]
-    is_handling = is_named(column, "plate", "run")
-    if is_named(column, "quality", "flag") and not is_handling:
-        return None
-    most = _MOST_NUMBERS if values.dtype.kind == "f" and not is_handling else _MOST_LABELS
-    # The first rows show most measurements for what they are, and spare a pass over the rest.
-    if values.dtype.kind == "f" and values.iloc[: 2 * most].nunique() > most:
-        return None
-    codes, distinct = pd.factorize(values.iloc[layout.rows.index], use_na_sentinel=False)
-    if not 1 < len(distinct) <= min(most, 0.75 * len(codes)):
-        return None
-    labels = as_labels(pd.Series(np.asarray(distinct, object)), sort=False)
-    return labels.add_categories("").fillna("").remove_unused_categories()[codes]
+def undeclared_labels(
+    obs: pd.DataFrame, layout: Layout, settings: Settings
+) -> Iterator[tuple[str, pd.Categorical]]:
+    """Yield each undeclared column that could name batches or samples, with the rows' labels."""
+    for column in undeclared_columns(obs, settings):
+        values, is_handling = obs[column], is_named(column, "plate", "run")
+        if not is_handling and is_excused(column, settings):
+            continue
+        most = _MOST_NUMBERS if values.dtype.kind == "f" and not is_handling else _MOST_LABELS
+        # The first rows show most measurements for what they are, and spare a pass over the rest.
+        if values.dtype.kind == "f" and values.iloc[: 2 * most].nunique() > most:
+            continue
+        codes, distinct = pd.factorize(values.iloc[layout.rows.index], use_na_sentinel=False)
+        if not 1 < len(distinct) <= min(most, _MOSTLY_DISTINCT * len(codes)):
+            continue
+        labels = as_labels(pd.Series(np.asarray(distinct, object)), sort=False)
+        is_measured = is_named(column, "quality", "trait") and not is_handling
+        # Two numbers, such as two read lengths, were chosen and not measured.
+        if is_measured and len(distinct) > 2 and np.isfinite(as_numbers(labels.categories)).any():
+            continue
+        yield column, labels.add_categories("").fillna("").remove_unused_categories()[codes]
+
+
+def is_excused(column: str, settings: Settings) -> bool:
+    """Say whether a name shows a column to describe the treatment, its place or its outcome."""
+    # A cell's type or state is worked out from its counts, but a well's is chosen.
+    outcomes = ("outcome", "quality") if settings.kind == "counts" else ("cluster",)
+    if is_named(column, "flag", *outcomes):
+        return True
+    return describes_treatment(column) and not _is_batch(column)
 
 
 def treatments_of(obs: pd.DataFrame, layout: Layout, settings: Settings) -> np.ndarray:
@@ -73,89 +87,84 @@ def treatments_of(obs: pd.DataFrame, layout: Layout, settings: Settings) -> np.n
     return numbers
 
 
-def confounded_columns(
-    obs: pd.DataFrame, layout: Layout, settings: Settings, wells: np.ndarray | None = None
-) -> list[Confounded]:
-    """List the undeclared columns whose labels differ between treated rows and their controls.
+def refuse_confounded(
+    obs: pd.DataFrame,
+    layout: Layout,
+    settings: Settings,
+    wells: np.ndarray | None = None,
+    is_harmless: Callable[[np.ndarray], bool] = lambda codes: False,
+) -> None:
+    """Stop if an undeclared column differs between treated rows and their controls.
 
-    Single cells that were treated in `wells` count as one row for each.
+    Single cells that were treated in `wells` count as one row for each. A skew that chance could
+    give passes, if the measurements show that its column `is_harmless`.
     """
     rows = layout.rows.assign(treatment=treatments_of(obs, layout, settings))
     allowed_for = [as_labels(obs[name]).codes[rows.index] for name in settings.covariates]
-    are_cells, found = settings.kind == "counts", []
-    for column in undeclared_columns(obs, settings):
-        labels = None if is_excused(column, are_cells) else labels_in(obs, layout, column)
-        if labels is None or any(follows(labels.codes, codes) for codes in allowed_for):
+    found = {}
+    for column, labels in undeclared_labels(obs, layout, settings):
+        if any(follows(labels.codes, codes) for codes in allowed_for):
             continue
-        if are_cells and obs[column].dtype.kind == "b" and not _is_batch(column):
-            continue  # Of a cell, a flag tells how it turned out.
         table = rows.assign(label=labels.codes)
         by_well = wells is not None and follows(labels.codes, wells)
         if by_well:
             table = table[~pd.Series(wells).duplicated().to_numpy()]
-        if _is_annotation(column, table, labels.categories, layout):
+        by_cell = settings.kind == "counts" and not by_well
+        may_be_outcome = by_cell and not _is_batch(column)
+        is_flag = may_be_outcome and obs[column].dtype.kind == "b"
+        if is_flag or _is_annotation(column, table, labels.categories, layout, settings):
             continue
         shares = _Shares.of(table)
-        skewed = shares.skewed_cells() if are_cells and not by_well else shares.skewed_wells()
-        if are_cells and not _is_batch(column) and not by_well and shares.is_outcome(skewed):
+        skewed = shares.skewed_cells() if by_cell else shares.skewed_wells()
+        if not skewed.any() or (may_be_outcome and shares.is_outcome(skewed)):
             continue
-        if skewed.any():
+        if (skewed & shares.beyond_chance(_CHANCE)).any() or not is_harmless(labels.codes):
             worst = 1 + np.argmax(np.where(skewed, shares.distance, -1))
-            number = rows.loc[rows["treatment"] == worst, "perturbation"].iloc[0]
-            lowest = table.groupby(["stratum", "label"])["treatment"].transform("min")
-            kept = table.loc[(lowest == 0) & (table["treatment"] > 0), "perturbation"].nunique()
-            example = joined(layout.perturbations.iloc[[number]])[0]
-            found.append(Confounded(column, example, len(layout.perturbations) - kept))
-    return found
+            found[column] = table.assign(is_worst=table["treatment"] == worst)
+    if found:
+        raise _confounded_error(found, layout, settings)
 
 
-def refuse_confounded(
-    obs: pd.DataFrame, layout: Layout, settings: Settings, wells: np.ndarray | None = None
-) -> None:
-    """Stop if an undeclared column could pass for the treatment, and give the line to add."""
-    if not (found := confounded_columns(obs, layout, settings, wells)):
-        return
-    columns, lost = [each.column for each in found], max(each.lost for each in found)
-    total = len(layout.perturbations)
-    strata = config_line("strata", [*settings.strata, *columns])
-    remedy = f"add {strata} to compare only within it"
-    if lost == total:
+def _confounded_error(
+    found: dict[str, pd.DataFrame], layout: Layout, settings: Settings
+) -> InputError:
+    """Name the columns, and a perturbation that shows the first. Give the lines to add."""
+    columns, total = list(found), len(layout.perturbations)
+    first = found[columns[0]]
+    example = joined(layout.perturbations.iloc[first.loc[first["is_worst"], "perturbation"]])[0]
+    kept = total
+    for table in found.values():
+        has_controls = table.groupby(["stratum", "label"])["treatment"].transform("min") == 0
+        kept = min(
+            kept, table.loc[has_controls & (table["treatment"] > 0), "perturbation"].nunique()
+        )
+    remedy = f"add {config_line('strata', [*settings.strata, *columns])} to compare only within it"
+    if not kept:
         remedy = "the experiment needs controls that share it with the treated rows"
-    elif lost:
-        remedy += f", which leaves {lost:,} of {total:,} perturbations without controls"
+    elif kept < total:
+        remedy += f", which leaves {total - kept:,} of {total:,} perturbations without controls"
+    if _divides_treatments(first["label"].to_numpy(), first["treatment"].to_numpy()):
+        remedy += f". If it names samples with several rows, add {config_line('unit', columns[:1])}"
     also = f" So could {listing(columns[1:])}." if columns[1:] else ""
-    raise ConfoundedError(
+    return InputError(
         f"In {layout.source}, the column {columns[0]!r} could pass for the treatment: it differs "
-        f"between {found[0].example!r} and its controls.{also} If it is a batch, or anything else "
+        f"between {example!r} and its controls.{also} If it is a batch, or anything else "
         f"that can change the measurements, {remedy}. If it only describes the treatment or its "
-        f"outcome, add {config_line('ignore', [*settings.ignore, *columns])}.",
-        found,
+        f"outcome, add {config_line('ignore', [*settings.ignore, *columns])}."
     )
 
 
 def refuse_undeclared_wells(obs: pd.DataFrame, layout: Layout, settings: Settings) -> None:
     """Stop before taking cells to be independent, if a column shows that they came in samples."""
     treatments = treatments_of(obs, layout, settings)
-    for column in undeclared_columns(obs, settings):
-        labels = None if is_excused(column, are_cells=True) else labels_in(obs, layout, column)
-        if labels is None or not follows(treatments, labels.codes):
-            continue
-        of_controls = len(np.unique(labels.codes[layout.is_control]))
-        if of_controls > 1 and len(labels.categories) - of_controls > treatments.max():
+    for column, labels in undeclared_labels(obs, layout, settings):
+        if _divides_treatments(labels.codes, treatments):
             raise InputError(
                 f"In {layout.source}, the column {column!r} divides the cells of each treatment "
                 f"into groups. If those are wells or samples, add {config_line('unit', [column])}, "
                 "since the cells of one cannot confirm one another. If cells got their treatments "
                 "independently, as in a pooled screen, add `unit: cell`."
             )
-
-
-class ConfoundedError(InputError):
-    """Holds the columns that were `found`, so that a draft can offer them."""
-
-    def __init__(self, message: str, found: list[Confounded] | None = None) -> None:
-        super().__init__(message)
-        self.found = found or []
 
 
 def follows(codes: np.ndarray, others: np.ndarray) -> bool:
@@ -165,41 +174,66 @@ def follows(codes: np.ndarray, others: np.ndarray) -> bool:
     return bool((example[others] == codes).all())
 
 
+def _divides_treatments(codes: np.ndarray, treatments: np.ndarray) -> bool:
+    """Say whether each label has one treatment, and controls and treatments have several labels."""
+    if not follows(treatments, codes):
+        return False
+    of_controls, of_all = len(np.unique(codes[treatments == 0])), len(np.unique(codes))
+    return bool(of_controls > 1 and of_all - of_controls > treatments.max())
+
+
 def _is_batch(column: str) -> bool:
     """Say whether a name speaks of a batch. A file or a lane may as well hold one sample."""
     return is_named(column, "batch", "culture plate", "run", "time")
 
 
-def is_excused(column: str, are_cells: bool) -> bool:
-    """Say whether a name shows a column to describe the treatment, its place or its outcome."""
-    # A cell's type or state is worked out from its counts, but a well's is chosen.
-    if is_named(column, "outcome" if are_cells else "cluster"):
-        return True
-    return describes_treatment(column) and not _is_batch(column)
-
-
-def _is_annotation(column: str, table: pd.DataFrame, names: pd.Index, layout: Layout) -> bool:
+def _is_annotation(
+    column: str, table: pd.DataFrame, names: pd.Index, layout: Layout, settings: Settings
+) -> bool:
     """Say whether a column's labels name the treatments, their samples or their places."""
-    if table["label"].nunique() > 0.75 * len(table):
+    treatments, codes = table["treatment"].to_numpy(), table["label"].to_numpy()
+    if len(np.unique(codes)) > _MOSTLY_DISTINCT * len(table):
         return True
     if _is_batch(column):
         return False
-    is_control = (table["treatment"] == 0).to_numpy()
-    of_controls = names[np.unique(table["label"][is_control])]
-    of_treated = names[np.unique(table["label"][~is_control])]
-    means_none = all(is_untreated(label, of_treated) for label in of_controls)
-    if means_none or are_positions(column, names):
-        return True
-    if not follows(table["treatment"].to_numpy(), table["label"].to_numpy()):
-        return False
-    if is_named(column, "specimen", "file") or table["treatment"].max() >= _MANY_TREATMENTS:
-        return not is_named(column, "lane") or is_named(column, "file")
-    pairs = table[~is_control].drop_duplicates("label")
-    treatments = layout.perturbations.iloc[pairs["perturbation"], 0]
-    return all(
-        likeness(treatment) in likeness(label)
-        for treatment, label in zip(treatments, names[pairs["label"]], strict=True)
+    of_controls, of_treated = (
+        names[np.unique(codes[rows])] for rows in (treatments == 0, treatments > 0)
     )
+    if are_positions(column, names) or _means_untreated(
+        column, of_controls, of_treated, layout, settings
+    ):
+        return True
+    if not follows(treatments, codes) or (
+        is_named(column, "lane") and not is_named(column, "file")
+    ):
+        return False
+    # All the cells of a treatment can be one sample, but its wells or libraries cannot.
+    could_be_samples = settings.kind == "counts" or not follows(codes, treatments)
+    if is_named(column, "file") or (is_named(column, "specimen") and could_be_samples):
+        return True
+    is_synonym = is_named(column, "gene name") or settings.unit == ["cell"]
+    if treatments.max() >= (_MANY_TREATMENTS if is_synonym else _VERY_MANY_TREATMENTS):
+        return True
+    pairs = table[treatments > 0].drop_duplicates("label")
+    agents = layout.perturbations.iloc[pairs["perturbation"], 0]
+    return all(
+        likeness(agent) in likeness(label)
+        for agent, label in zip(agents, names[pairs["label"]], strict=True)
+    )
+
+
+def _means_untreated(
+    column: str, of_controls: pd.Index, of_treated: pd.Index, layout: Layout, settings: Settings
+) -> bool:
+    """Say whether a column only repeats that the controls got nothing."""
+    if {likeness(label) for label in [*of_controls, *of_treated]} <= {"yes", "no", "true", "false"}:
+        # 'frozen' answers another question than 'is_treated' or 'LPS' does.
+        is_agent = likeness(column) in map(likeness, layout.perturbations.iloc[:, 0])
+        return is_agent or is_named(column, "perturbation", "description")
+    # A wild type is no drug's vehicle.
+    if is_named(column, "genotype") and any(map(is_vehicle, settings.control)):
+        return False
+    return all(is_untreated(label, of_treated) for label in of_controls)
 
 
 class _Shares(NamedTuple):
@@ -242,7 +276,7 @@ class _Shares(NamedTuple):
         """Which treatments share no label with their controls."""
         return (self.own * self.controls).sum(axis=1) == 0
 
-    def _beyond_chance(self, level: float) -> np.ndarray:
+    def beyond_chance(self, level: float) -> np.ndarray:
         """A stray row with a rare label is far from its controls, but is no evidence."""
         own_chance = (1 - (self.own**2).sum(axis=1)) / self.size
         times_chance = chdtri(1, level / len(self.size))
@@ -255,11 +289,11 @@ class _Shares(NamedTuple):
         together = excess > chdtri(count, 5 * _CHANCE / np.sqrt(count))
         nested = ((self.own.max(axis=1) == 1) & (self.size > 1)).mean() >= _MOSTLY
         clear = self.distance >= _CLEAR_SKEW
-        return self._apart | (clear & (together or nested)) | (clear & self._beyond_chance(_CHANCE))
+        return self._apart | (clear & (together or nested)) | (clear & self.beyond_chance(_CHANCE))
 
     def skewed_cells(self) -> np.ndarray:
         """Among many cells, even a slight skew makes hits."""
-        is_skewed = (self.distance >= _SLIGHT_SKEW) & self._beyond_chance(_CHANCE / 10)
+        is_skewed = (self.distance >= _SLIGHT_SKEW) & self.beyond_chance(_CHANCE / 10)
         return (self._apart | is_skewed) & (self.size >= _LEAST_CELLS)
 
     def is_outcome(self, skewed: np.ndarray) -> bool:

@@ -7,8 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from signrate.design import contrasts
-from signrate.design.confounding import refuse_confounded
+from signrate.design import contrasts, doubts
 from signrate.design.layout import Layout, lay_out, on_unlabelled_rows, with_controls
 from signrate.design.merging import merge_units
 from signrate.design.replicates import choose_sides, without_empty_replicates, without_unused
@@ -17,7 +16,7 @@ from signrate.design.units import declared_blocks, match_decoys, unit_labels
 from signrate.errors import InputError
 from signrate.guesses import columns_named
 from signrate.io.screen import Screen
-from signrate.labels import as_labels, labels_of, unlabelled_notes
+from signrate.labels import as_labels, labels_of
 from signrate.settings import Settings, several
 
 
@@ -79,7 +78,7 @@ class Design:
             )
         screen, settings = contrasts.set_up(screen, settings.model_copy(update=completed))
         layout = lay_out(screen.obs, screen.name, settings, screen.skipped)
-        warnings = _on_missing_labels(screen.obs, settings)
+        warnings = doubts.about_missing_labels(screen.obs, settings)
         layout = contrasts.without_unlabelled(screen.obs, layout, settings)
         if cls.merges_by and settings.unit:
             screen, layout = merge_units(screen, layout, settings, cls.merges_by)
@@ -88,15 +87,20 @@ class Design:
         settings = settings.model_copy(update={"strata": list(layout.strata.columns[1:])})
         layout = without_empty_replicates(cls._testable(screen.obs, layout, settings))
         design = cls(screen, settings, layout, completed, warnings)._with_split()
-        if not design.follows_paper:
-            design._ask_about_columns()
+        if design.follows_paper:
+            return design
+        design._ask_about_columns()
+        if cls.compares_with_controls:
+            warnings += doubts.about_comparisons(screen.obs, layout, settings)
         return design
 
     @classmethod
     def _defaults(cls, obs: pd.DataFrame, settings: Settings) -> dict[str, Any]:
         """Return the settings whose documented default depends on the columns at hand."""
         is_free = "replicate" not in [*settings.ignore, *settings.perturbation, *settings.unit]
-        if settings.replicate is None and "replicate" in obs and is_free:
+        # Samples that are numbered straight through pair with no control.
+        is_serial = cls.compares_with_controls and "replicate" in obs and obs["replicate"].is_unique
+        if settings.replicate is None and "replicate" in obs and is_free and not is_serial:
             return {"replicate": "replicate"}
         return {}
 
@@ -107,9 +111,7 @@ class Design:
         return contrasts.estimable(obs, layout, settings)
 
     def _ask_about_columns(self) -> None:
-        """Stop if an undeclared column could pass for the treatment."""
-        if self.compares_with_controls:
-            refuse_confounded(self.screen.obs, self.usable, self.settings)
+        """Stop if a column could pass for the treatment. Wells are checked with their values."""
 
     def _with_split(self) -> Self:
         """Choose what to split, if there are no replicates."""
@@ -243,13 +245,3 @@ class Design:
         order = labels if self.keys is None else self._keys_of(layout)
         matched = match_decoys(layout, labels, names, order, by_plate, least_rows)
         return DecoyRows(*matched, columns)
-
-
-def _on_missing_labels(obs: pd.DataFrame, settings: Settings) -> list[str]:
-    roles = dict.fromkeys([*several(settings.replicate), *settings.strata], "strata")
-    roles[settings.perturbation[0]] = "perturbation"
-    return [
-        note
-        for column, role in roles.items()
-        for note in unlabelled_notes(obs, column, role, settings.control)
-    ]

@@ -216,6 +216,14 @@ def with_controls(layout: Layout) -> Layout:
     alone = ~layout.has_controls
     names = np.array(joined(layout.strata), dtype=object)[layout.rows["stratum"][alone]]
     where = listing(name for name in layout.strata if name)
+    if alone[~layout.is_control].all() and layout.strata.columns[0]:
+        column = layout.strata.columns[0]
+        if not layout.rows["replicate"][alone].isin(layout.rows["replicate"][~alone]).any():
+            raise InputError(
+                f"In {layout.source}, no treated row has controls with the same {column!r}, and "
+                "each replicate is compared with its own. If it only numbers the samples or "
+                f"animals, put {config_line('unit', [column])} in place of `replicate`."
+            )
     return layout.without(alone, f"no controls with the same {where or 'labels'}", names).compact()
 
 

@@ -90,9 +90,13 @@ def without_unused(layout: Layout, train: list[int], validate: list[int]) -> Lay
     if not (np.intersect1d(*sides) != CONTROL).any():
         first, second = (listing(np.take(layout.replicates, side)) for side in (train, validate))
         causes = ", ".join(layout.skipped["reason"].unique())
+        advice = f"Rows were skipped: {causes}."
+        if not causes:
+            columns = listing(layout.perturbations)
+            advice = f"A perturbation's labels in {columns} must be the same in each replicate."
         raise InputError(
             f"No perturbation of {layout.source} is in both training ({first}) and validation "
-            f"({second}).{f' Rows were skipped: {causes}.' if causes else ''}"
+            f"({second}). {advice}"
         )
     idle = ~perturbation.isin([CONTROL, *np.union1d(*sides)])
     return layout.without(idle.to_numpy(), "only in replicates that are not used").compact()

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from signrate.design.doses import are_doses
 from signrate.guesses import columns_named, control_candidates, is_named, is_numbered_reagent
 from signrate.labels import PLACEHOLDERS, as_labels
 
@@ -150,20 +151,8 @@ class Roles:
         return found
 
     def _holds_doses(self, column: str) -> bool:
-        labels = self.labels[column]
-        of_controls = labels[self.is_control].dropna().unique()
-        if is_named(column, "dose") or (
-            is_named(column, "measure of dose") and len(of_controls) < 2
-        ):
-            # A concentration of RNA, unlike a dose, differs in every row.
-            is_set = 2 * self.treated[column].nunique() <= len(self.treated) or len(of_controls) < 2
-            return is_set and not is_named(column, "quality")
-        if is_named(column, "guide", *_OTHER_ROLES) or set(of_controls) - {"0", *PLACEHOLDERS}:
-            return False
-        # Batches and wells are numbered 1, 2, 3, but doses rise in larger steps.
-        doses = np.unique(pd.to_numeric(labels[self.treated.index].dropna(), errors="coerce"))
-        is_series = len(doses) > 1 and doses[0] > 0 and np.all(doses[1:] >= 1.5 * doses[:-1])
-        return bool(self.is_control.any() and is_series and np.any(np.diff(doses) != 1))
+        has_other_role = is_named(column, "guide", *_OTHER_ROLES) and not is_named(column, "dose")
+        return not has_other_role and are_doses(column, self.labels[column], self.is_control)
 
     @cached_property
     def times(self) -> list[str]:

@@ -17,22 +17,21 @@ from signrate.guesses import (
     RESULT_COLUMNS,
     are_gene_ids,
     control_candidates,
-    is_bookkeeping,
-    is_design_column,
     is_metadata,
     is_named,
 )
+from signrate.io.screen import Screen
 from signrate.io.tables import (
     find_column,
     is_row_numbers,
     number_columns,
     read_table,
 )
+from signrate.io.wide_tables import is_label_name
 from signrate.labels import distinct_names, likeness
 
 _SAMPLED_ROWS = 2000
 _MOST_PATTERNS = 30
-_MOST_SETTINGS = 24  # A column of doses or times has no more values than this.
 _KINDS = {
     "bulk": "these are read counts of genes in wells or samples",
     "profiles": "these are measurements of wells or samples, and not read counts",
@@ -46,8 +45,7 @@ def draft_table(draft: Draft, path: Path) -> None:
     if table.shape[1] > 1 and is_row_numbers(table.iloc[:, 0]):
         table = table.iloc[:, 1:]
     is_number = number_columns(table)
-    is_named_label = [is_metadata(n) or is_design_column(n) or is_bookkeeping(n) for n in table]
-    is_label = ~is_number | is_named_label
+    is_label = ~is_number | [is_label_name(name) for name in table.columns]
     if is_label.all():
         raise InputError(
             f"{path} has no column of measurements. If it labels samples, give it as --labels."
@@ -65,14 +63,18 @@ def draft_table(draft: Draft, path: Path) -> None:
         draft_guides(draft)
     elif has_wells or (roles.agents and roles.is_control.any() and roles.rows_each > 1):
         is_bulk = values.shape[1] >= 100 and _share_whole(values) == 1
-        if not is_bulk:
-            _draft_measurements(draft, table.loc[:, ~np.array(is_named_label)], table.columns)
-        draft_samples(draft, ["bulk" if is_bulk else "profiles"], *roles.agents[:1])
+        if is_bulk:
+            draft_samples(draft, ["bulk"], *roles.agents[:1])
+            return
+        features = draft_samples(draft, ["profiles"]).var.index
+        patterns = _as_patterns(features, table.columns.difference(features))
+        if len(patterns) <= _MOST_PATTERNS and features.isin(table.columns).all():
+            draft.guess("measurements", patterns, "every other column is a label")
     else:
         draft_samples(draft, _kinds_of_values(values, table.iloc[:, 0]))
 
 
-def draft_samples(draft: Draft, kinds: list[str], own_labels: str | None = None) -> None:
+def draft_samples(draft: Draft, kinds: list[str], own_labels: str | None = None) -> Screen:
     """Draft bulk counts or profiles. `own_labels` is a column that shows the rows to be samples."""
     draft.guess("kind", kinds[0], _KINDS[kinds[0]])
     screen = draft.open(perturbation=own_labels)
@@ -81,6 +83,7 @@ def draft_samples(draft: Draft, kinds: list[str], own_labels: str | None = None)
     if len(kinds) > 1:
         meaning = "bulk is for read counts, even estimated ones, and profiles for other values"
         draft.choose("kind", kinds, meaning)
+    return screen
 
 
 def _sampled_numbers(table: pd.DataFrame) -> pd.DataFrame:
@@ -111,23 +114,6 @@ def _kinds_of_values(values: pd.DataFrame, ids: pd.Series) -> list[str]:
     totals = values.sum()
     is_scaled = totals.max() < 1.01 * totals.min()
     return ["bulk"] if is_whole or (has_genes and not is_scaled) else ["profiles", "bulk"]
-
-
-def _draft_measurements(draft: Draft, table: pd.DataFrame, columns: pd.Index) -> None:
-    """Say which of the `columns` are measurements. Only those in `table` can be."""
-    values = _sampled_numbers(table)
-    distinct, commonest = values.nunique(), values.apply(lambda v: v.value_counts().max())
-    # A feature stays one if most of its cells say 'Filtered'; the reader then names those.
-    is_measured = number_columns(table) | (distinct > _MOST_SETTINGS)
-    # A dose or a time has few values, none of which fills the table, among features that have many.
-    is_setting = distinct.between(2, min(_MOST_SETTINGS, len(values) / 3))
-    if is_setting.mean() < 0.5:
-        is_measured &= ~(is_setting & (commonest < 0.8 * len(values)))
-    measured = table.columns[is_measured]
-    patterns = _as_patterns(measured, columns.drop(measured))
-    # Without the setting, the reader takes every column of numbers that no name marks as a label.
-    if len(patterns) <= _MOST_PATTERNS or (is_measured != number_columns(table)).any():
-        draft.guess("measurements", patterns, "every other column is a label")
 
 
 def _as_patterns(chosen: pd.Index, others: pd.Index) -> list[str]:

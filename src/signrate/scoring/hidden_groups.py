@@ -1,67 +1,146 @@
-"""Ask about undeclared columns whose groups of rows are much alike in their values."""
+"""Ask about the undeclared columns that leave their mark on the measurements."""
 
+import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
+from scipy.special import betainc
 
 from signrate.design.confounding import (
     follows,
     is_excused,
-    labels_in,
+    refuse_confounded,
     treatments_of,
     undeclared_columns,
+    undeclared_labels,
 )
 from signrate.design.design import Design
 from signrate.design.layout import Layout
 from signrate.design.strata import ROWS_OF_A_PLATE
+from signrate.design.units import join
 from signrate.errors import InputError
-from signrate.guesses import are_positions, columns_named
+from signrate.guesses import are_positions, columns_named, is_named
+from signrate.labels import as_labels, as_numbers
 from signrate.settings import config_line
 from signrate.sparse import adder
 
 _MOST_FEATURES, _LEAST_FEATURES = 500, 5
 _SWEEPS = 8
+_MOST_LEVELS = 48  # Plates and batches are numbered too, but seldom so far.
 # Rows are alike if nearly all lean towards the rest of their group, by this median cosine.
 _NEARLY_ALL, _ALIKE = 0.9, 0.2
-_MANY_FEATURES = 0.02  # Twenty times the share that chance gives.
+_UNUSUAL, _RARE = 0.05, 0.001
+_MANY_FEATURES = 0.02  # Twenty times the share that is rare by chance.
 _PLATE_OFFSETS = 0.1  # Plates matter if they hold this share of the scores' variance.
 
 
+@dataclass(frozen=True)
+class _Fit:
+    """What is `left` of each feature's noise once a column is fitted, and the `chance` of that."""
+
+    left: np.ndarray
+    chance: np.ndarray
+
+    @classmethod
+    def of(cls, before: np.ndarray, after: np.ndarray, fitted: int, freedom: int) -> "_Fit":
+        total = (before**2).sum(axis=0)
+        left = np.minimum((after**2).sum(axis=0)[total > 0] / total[total > 0], 1)
+        return cls(left, betainc((freedom - fitted) / 2, fitted / 2, left))
+
+    @property
+    def adds_noise(self) -> bool:
+        """Whether the column explains most of many features."""
+        strong = (self.left > 0) & (self.left < 0.5) & (self.chance < _RARE)
+        return bool(strong.sum() > _MANY_FEATURES * len(strong))
+
+    @property
+    def matters(self) -> bool:
+        """Whether it explains anything beyond chance. It may, if that cannot be worked out."""
+        expected = _UNUSUAL * len(self.chance)
+        unusual = np.count_nonzero(~(self.chance > _UNUSUAL))
+        return self.adds_noise or bool(unusual > expected + 3 * np.sqrt(expected))
+
+
 def check_groups_of_wells(design: Design, values: np.ndarray) -> list[str]:
-    """Refuse near-copies of one sample, and warn of a balanced column that adds much noise."""
-    layout, settings = design.declared, design.settings
-    columns = list(_candidates(design, layout))
-    if not columns or values.shape[1] < _LEAST_FEATURES:
+    """Refuse near-copies and confounded columns, and warn of balanced ones that add much noise."""
+    obs, layout, settings = design.screen.obs, design.declared, design.settings
+    if not undeclared_columns(obs, settings) or values.shape[1] < _LEAST_FEATURES:
+        refuse_confounded(obs, layout, settings)
         return []
-    values = _features(values, are_counts=settings.kind == "bulk")
-    treatments = treatments_of(design.screen.obs, layout, settings)
-    stratum, warnings = layout.rows["stratum"].to_numpy(), []
-    residuals = _residuals(values, stratum, treatments)
+    treatments, stratum = treatments_of(obs, layout, settings), layout.rows["stratum"].to_numpy()
+    residuals = _residuals(_features(values, settings.kind == "bulk"), stratum, treatments)
     freedom = len(values) - len(np.unique(stratum)) - treatments.max()
-    for column, labels in columns:
+
+    def without(codes: np.ndarray) -> np.ndarray:
+        return _residuals(residuals, stratum, treatments, codes)
+
+    def fit(codes: np.ndarray, left: np.ndarray) -> _Fit:
+        return _Fit.of(residuals, left, len(np.unique(codes)) - 1, freedom)
+
+    def is_harmless(codes: np.ndarray) -> bool:
+        # Labels that no chain of treatments links to the controls' cannot be measured.
+        is_linked = not join(treatments.max() + 1, (treatments, codes.astype(int))).any()
+        return is_linked and not fit(codes, without(codes)).matters
+
+    noisy = {}
+    for column, labels in undeclared_labels(obs, layout, settings):
         codes = labels.codes
         if are_positions(column, labels.categories):
             codes = _combined(codes, _plates(layout))  # A01 is another well on each plate.
-        groups = _combined(codes, treatments)
-        is_crossed = _is_crossed(codes, treatments)
-        left = _residuals(residuals, stratum, treatments, codes) if is_crossed else residuals
+        groups, is_crossed = _combined(codes, treatments), _is_crossed(codes, treatments)
+        left = without(codes) if is_crossed else residuals
         treated_in_groups = np.bincount(groups)[groups][treatments > 0] > 1
         if treated_in_groups.mean() > 0.5 and _are_alike(left, groups, within=treatments):
-            raise _near_copies_error(design, column, groups)
-        if is_crossed and _adds_noise(residuals, left, codes, freedom):
-            warnings.append(
-                f"Many measurements differ by the column {column!r}, which is not allowed for. "
-                f"Adding {config_line('strata', [*settings.strata, column])} should find more hits."
+            raise _near_copies_error(design, column, groups, is_crossed)
+        if is_crossed and fit(codes, left).adds_noise:
+            noisy[column] = config_line("strata", [*settings.strata, column])
+    refuse_confounded(obs, layout, settings, is_harmless=is_harmless)
+
+    for column, numbers in _undeclared_numbers(design):
+        own = _residuals(numbers, stratum, treatments)
+        slopes = own.T @ residuals / max((own**2).sum(), 1e-30)
+        found = _Fit.of(residuals, residuals - own @ slopes, 1, freedom)
+        gap = _Fit.of(
+            _residuals(numbers, stratum), own, treatments.max(), freedom + treatments.max()
+        )
+        line = config_line("covariates", [*settings.covariates, column])
+        is_skewed = (gap.chance < _UNUSUAL).any() and found.matters
+        if is_skewed or ((gap.chance < _RARE).any() and is_named(column, "trait")):
+            raise InputError(
+                f"In {layout.source}, the numbers in the column {column!r} differ between "
+                "treatments, and could pass for their effects. If they can change the "
+                f"measurements, as age or RNA quality can, add {line}. If they are an outcome of "
+                f"the treatment, add {config_line('ignore', [*settings.ignore, column])}."
             )
-    return warnings
+        if found.adds_noise:
+            noisy[column] = line
+    return [
+        f"Many measurements differ by the column {column!r}, which is not allowed for. "
+        f"Adding {line} should find more hits, and truer ones."
+        for column, line in noisy.items()
+    ]
+
+
+def _undeclared_numbers(design: Design) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the columns of many different numbers, such as ages, but for outcomes."""
+    obs, settings = design.screen.obs, design.settings
+    for column in undeclared_columns(obs, settings):
+        is_trait = is_named(column, "trait")
+        if not is_trait and (is_excused(column, settings) or is_named(column, "quality")):
+            continue
+        labels = as_labels(obs[column].iloc[design.declared.rows.index], sort=False)
+        numbers = pd.Series(np.append(as_numbers(labels.categories), np.nan)[labels.codes])
+        least = 2 if is_trait else min(len(numbers) / 2, _MOST_LEVELS)
+        if numbers.notna().mean() >= _NEARLY_ALL and numbers.nunique() > least:
+            yield column, numbers.fillna(numbers.mean()).to_numpy()[:, None]
 
 
 def refuse_plates_of_scores(design: Design, layout: Layout, values: np.ndarray) -> None:
     """Refuse a column that holds whole perturbations, and shifts their scores as a plate would."""
     perturbation, stratum = layout.rows[["perturbation", "stratum"]].to_numpy().T
-    for column, labels in _candidates(design, layout):
+    for column, labels in undeclared_labels(design.screen.obs, layout, design.settings):
         plates = _combined(labels.codes, stratum)
         sizes = np.bincount(plates)
         is_plate = follows(labels.codes, _combined(perturbation, stratum))
@@ -79,14 +158,6 @@ def refuse_plates_of_scores(design: Design, layout: Layout, values: np.ndarray) 
                 "If it describes the perturbations, add "
                 f"{config_line('ignore', [*settings.ignore, column])}."
             )
-
-
-def _candidates(design: Design, layout: Layout) -> Iterator[tuple[str, pd.Categorical]]:
-    obs = design.screen.obs
-    for column in undeclared_columns(obs, design.settings):
-        labels = None if is_excused(column, are_cells=False) else labels_in(obs, layout, column)
-        if labels is not None:
-            yield column, labels
 
 
 def _plates(layout: Layout) -> np.ndarray:
@@ -140,20 +211,15 @@ def _are_alike(residuals: np.ndarray, groups: np.ndarray, within: np.ndarray) ->
     return bool((cosines > 0).mean() >= _NEARLY_ALL and np.median(cosines) > _ALIKE)
 
 
-def _adds_noise(before: np.ndarray, after: np.ndarray, codes: np.ndarray, freedom: int) -> bool:
-    """Say whether a column's labels explain most of many features' residuals, beyond chance."""
-    fitted = len(np.unique(codes)) - 1
-    if not 0 < fitted < freedom:
-        return False
-    left = (after**2).sum(axis=0) / np.maximum((before**2).sum(axis=0), 1e-30)
-    by_chance = betaincinv((freedom - fitted) / 2, fitted / 2, 0.001)
-    return bool(((left > 0) & (left < min(by_chance, 0.5))).mean() > _MANY_FEATURES)
-
-
-def _near_copies_error(design: Design, column: str, groups: np.ndarray) -> InputError:
+def _near_copies_error(
+    design: Design, column: str, groups: np.ndarray, is_crossed: bool
+) -> InputError:
     settings, layout = design.settings, design.declared
     remedy = f"add {config_line('unit', [column])} to merge them"
-    if not follows(layout.rows["replicate"].to_numpy(), groups):
+    spans_replicates = not follows(layout.rows["replicate"].to_numpy(), groups)
+    if is_crossed and (spans_replicates or design.split_by):
+        remedy += f", and write `replicate: {json.dumps(column, ensure_ascii=False)}`"
+    elif spans_replicates:
         repeats = config_line("ignore", [*settings.ignore, str(settings.replicate)])
         remedy += f", and put {repeats} in place of `replicate`"
     return InputError(
