@@ -65,7 +65,7 @@ _WORDS = {
         r"annot?|\w*clustering|majority voting|ontology|azimuth|state|lineage|subtype|niche",
     ),
     "cluster": (r"leiden|louvain|\w*cluster(ing)?|snn res|kmeans",),
-    "flag": ("outlier|flag(ged)?|pass(ed)?|fail(ed)?|excluded?|viability",),
+    "flag": ("outlier|flag(ged)?|pass(ed)?|fail(ed)?|excluded?|viability|quality|qc",),
     "run": (
         "run|experiment|exp|session|date|operator|cage|litter|cohort",
         "flow ?cell|sequencer|instrument|read group|prep|extraction|kit|lot",

@@ -168,8 +168,8 @@ def test_a_harmless_sounding_column_is_asked_about(column, labels):
 @pytest.mark.parametrize("column", ["RIN", "xyz"])
 def test_numbers_that_differ_between_treatments_and_change_genes_are_asked_about(column):
     rng, (obs, _) = np.random.default_rng(0), sheet(1, 6, 6)
-    obs[column] = rng.normal(np.where(obs["drug"] == "DMSO", 9, 7), 0.7).round(2)
-    data = measure(obs, "bulk", np.outer(obs[column] - 8, 0.3 * (np.arange(80) < 20)))
+    obs[column] = rng.normal(np.where(obs["drug"] == "DMSO", 9, 6), 0.5).round(2)
+    data = measure(obs, "bulk", np.outer(obs[column] - 8, 0.3 * (np.arange(80) < 12)))
     with pytest.raises(sr.InputError) as caught:
         analyze(data)
     assert analyze(data, **line_for("ignore", caught.value)).n_hits >= 10

@@ -54,13 +54,14 @@ class CellDesign(Design):
 
     def _ask_about_columns(self) -> None:
         obs, layout, settings = self.screen.obs, self.usable, self.settings
-        if "unit" in self.completed and not settings.guide:
-            refuse_undeclared_wells(obs, layout, settings)
         wells = None
         if settings.unit != ["cell"]:
             rows = layout.rows.assign(well=self._numbered("well") if self.wells else 0)
             rows["level"] = contrasts.levels_of(obs, layout, settings)
             wells = rows.groupby(list(rows)).ngroup().to_numpy()
+        elif "unit" in self.completed and not settings.guide:
+            settings = settings.model_copy(update={"unit": []})  # It is not known to be pooled.
+            refuse_undeclared_wells(obs, layout, settings)
         refuse_confounded(obs, layout, settings, wells)
 
     def _numbered(self, noun: str) -> np.ndarray:
