@@ -12,12 +12,13 @@ from scipy.special import fdtrc, ndtr
 
 from signrate.hits.evidence import by_block
 from signrate.hits.kernels import STEP, STEPS, combine_units
-from signrate.hits.scales import GeneNoise, RowNoise, gene_noise, rank_scores, row_noise
+from signrate.hits.scales import as_perturbations, GeneNoise, RowNoise, gene_noise, rank_scores, row_noise
 from signrate.store.evidence import Evidence
 from signrate.store.hits import Hits, Layer
 
 _CLEAR_Q, _CLEAR_SCORE = 0.05, 1.9  # The first round only looks for hits at this level.
 _HITS_TO_TRUST, _PERTURBATIONS_TO_TRUST = 10, 10
+_ARTEFACT_TAIL = 0.35  # Beyond the decoys' artefacts, larger ones get rarer by e over this step.
 _WAYS_TO_VARY = 3  # Noise is taken to move the genes together, in this few independent ways.
 
 
@@ -86,16 +87,26 @@ def call_hits(evidence: Evidence, threads: int | None = None) -> Hits:
     scaled = test.scaled(units, trust, strict[1])
     ranks = rank_scores(scaled[1].controls)
     statistic, reached = test.combine(units, scaled, ranks, trust, evidence.exposure)
-    # Decoys show what the controls do, so their own artefacts are not taken from them.
-    decoys, own = test.combine(
-        evidence.decoys, test.scaled(evidence.decoys, trust), ranks, trust, 0
-    )
-    by_step = q_by_step(reached)
-    of_decoys = _look_up(np.maximum(by_step, q_by_step(own)), decoys)
+    posing = as_perturbations(evidence.decoys, test.genes)
+    decoys, own = test.combine(posing, test.scaled(posing, trust), ranks, trust, 0)
+    shown = _artefacts(own) * reached.sum() * np.any(evidence.exposure)
+    by_step = q_by_step(reached, shown)
+    of_decoys = _look_up(np.maximum(q_by_step(reached), q_by_step(own)), decoys)
     return Hits(statistic, _look_up(by_step, statistic), decoys, of_decoys)
 
 
-def q_by_step(reached: np.ndarray) -> np.ndarray:
+def _artefacts(decoys: np.ndarray) -> np.ndarray:
+    """Return the share of pairs that reach each step by an artefact, judging by the decoys.
+
+    One stray decoy is forgiven, and so is a count that chance could give.
+    """
+    found, levels = np.cumsum(decoys[0, ::-1])[::-1], STEP * np.arange(STEPS)
+    clear = np.where(found >= 2 + 3 * decoys.sum() * 2 * ndtr(-levels), found - np.sqrt(found), 0)
+    growth = np.exp(levels / _ARTEFACT_TAIL)
+    return np.maximum.accumulate(clear * growth) / growth / max(decoys.sum(), 1)
+
+
+def q_by_step(reached: np.ndarray, artefacts: np.ndarray | float = 0.0) -> np.ndarray:
     """Apply Benjamini and Hochberg's rule, but never expect fewer wrong signs than noise shows.
 
     `reached` counts by step the pairs whose halves agree, and those whose halves disagree. Noise
@@ -103,7 +114,7 @@ def q_by_step(reached: np.ndarray) -> np.ndarray:
     """
     agreeing, opposed = np.cumsum(reached[:, ::-1], axis=1)[:, ::-1]
     expected = reached.sum() * 2 * ndtr(-STEP * np.arange(STEPS))
-    shares = np.maximum(expected, opposed) / np.maximum(agreeing, 1)
+    shares = np.maximum(np.maximum(expected, opposed), artefacts) / np.maximum(agreeing, 1)
     shares[: round(1 / STEP)] = 1  # The pairs whose halves disagree lie here.
     return np.minimum.accumulate(shares).astype(np.float32)
 

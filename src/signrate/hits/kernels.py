@@ -79,7 +79,7 @@ def _scaled(values: np.ndarray, row: int, spread: np.ndarray, scale: np.ndarray)
 
 @kernel
 def survey_rows(values: np.ndarray, spread: np.ndarray, scale: np.ndarray) -> tuple:
-    """Count the negative controls by size, and describe each row.
+    """Count the negative controls by sign and size, and describe each row.
 
     Returns
     -------
@@ -87,7 +87,7 @@ def survey_rows(values: np.ndarray, spread: np.ndarray, scale: np.ndarray) -> tu
     negative controls' sum of squares and their number.
     """
     n_units, n_rows, n_genes = values.shape
-    controls, sizes = np.zeros(_BINS, np.int64), np.zeros(_BINS, np.int64)
+    controls, sizes = np.zeros((2, _BINS), np.int64), np.zeros(_BINS, np.int64)
     scatter, typical = np.zeros(n_rows), np.zeros(n_rows)
     sums, counts = np.zeros((n_units, n_rows)), np.zeros((n_units, n_rows))
     for row in range(n_rows):
@@ -105,7 +105,7 @@ def survey_rows(values: np.ndarray, spread: np.ndarray, scale: np.ndarray) -> tu
                 value = scaled[unit, gene]
                 if value == value:
                     contradicted = value * (total[gene] - value) < 0
-                    controls[int(_position(abs(value)))] += contradicted
+                    controls[int(value > 0), int(_position(abs(value)))] += contradicted
                     added += contradicted * value * value
                     number += contradicted
             sums[unit, row], counts[unit, row] = added, number
@@ -136,8 +136,8 @@ def _halves(
     for place in range(count - 1, -1, -1):
         value = ordered[place]
         position = _position(abs(value) * scale)
-        low = int(position)
-        score = ranks[low] + (position - low) * (ranks[low + 1] - ranks[low])
+        low, up = int(position), int(value > 0)
+        score = ranks[up, low] + (position - low) * (ranks[up, low + 1] - ranks[up, low])
         if place == 0:
             score = min(score, _MOST_LEAD * others / (count - 1))
         others += score

@@ -16,7 +16,7 @@ from signrate.stats.noise import as_normal, moderate, replicate_spread
 from signrate.store.evidence import Evidence
 from signrate.store.hits import Layer
 
-_MODELLED_DEGREES = 1000.0
+_MOST_DEGREES = 1000.0
 _PRIOR_CONTROLS = 30  # A unit is taken to be typical until it has more negative controls than this.
 _MEDIAN_SIZE = 0.6745  # Of a standard normal score.
 _TAIL_POWER = 3.0  # Beyond the last negative control, a tail falls as this power of the size.
@@ -39,7 +39,7 @@ class RowNoise(NamedTuple):
     Attributes
     ----------
     controls
-        The negative controls, counted in bins of their size.
+        The negative controls, counted in bins of their size: downward, and upward.
     disagreement
         For each row, how many times more its units differ than is usual; at least 1.
     excess
@@ -72,20 +72,28 @@ def gene_noise(evidence: Evidence, threads: int | None) -> GeneNoise:
     if evidence.modelled or evidence.sampled:
         variance = np.fmax(variance, 1)
     if evidence.modelled:
-        degrees = np.full(n_genes, _MODELLED_DEGREES)
+        # Only the part beyond the model's variance was estimated.
+        degrees = np.minimum(degrees / np.maximum(1 - 1 / variance, 1e-6) ** 2, _MOST_DEGREES)
     spread = np.sqrt(np.where(variance > 0, variance, np.nan))
-    repeating = _repeating(evidence.decoys / spread)
+    shared, paired = _shared(evidence.decoys / spread)
+    repeating = np.maximum(shared.sum(axis=0) / np.maximum(paired.sum(axis=0), 1), 0)
     return GeneNoise(*(own.astype(np.float32) for own in (spread, degrees, repeating)))
 
 
-def _repeating(decoys: np.ndarray) -> np.ndarray:
-    """Estimate the variance of what a decoy's units share, by the mean of their products."""
+def _shared(decoys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean product of each decoy's units, and whether it has two."""
     decoys = np.where(np.isfinite(decoys), decoys, np.nan)
     squares, degrees = replicate_spread(decoys)
-    count = degrees + 1
+    count, paired = degrees + 1, degrees > 0
     shared = (np.nansum(decoys, axis=0) / count) ** 2 - squares / (count * np.maximum(degrees, 1))
-    paired = degrees > 0
-    return np.maximum((shared * paired).sum(axis=0) / np.maximum(paired.sum(axis=0), 1), 0)
+    return shared * paired, paired
+
+
+def as_perturbations(decoys: np.ndarray, genes: GeneNoise) -> np.ndarray:
+    """Shrink each decoy's scores by what repeats in the other decoys, as a perturbation's are."""
+    shared, paired = _shared(decoys / genes.spread)
+    others = (shared.sum(axis=0) - shared) / np.maximum(paired.sum(axis=0) - paired, 1)
+    return decoys / np.sqrt(1 + (~np.isnan(decoys)).sum(axis=0) * np.maximum(others, 0))
 
 
 def row_noise(
@@ -108,15 +116,15 @@ def row_noise(
     disagreement = np.sqrt(np.fmax(scatter, 1))
     degrees = max(float(np.median(genes.degrees)), 1)
     excess = np.fmax(as_normal(typical / disagreement, degrees) / _MEDIAN_SIZE, 1)
-    usual = controls @ np.minimum(BIN_EDGES, 5) ** 2 / max(controls.sum(), 1) or 1.0
+    usual = controls.sum(axis=0) @ np.minimum(BIN_EDGES, 5) ** 2 / max(controls.sum(), 1) or 1.0
     variance = (squares / usual + _PRIOR_CONTROLS) / (counts + _PRIOR_CONTROLS)
     return RowNoise(controls, disagreement, excess, np.sqrt(np.maximum(variance, 1)))
 
 
 def rank_scores(controls: np.ndarray) -> np.ndarray:
-    """Return the normal score that each of `BIN_EDGES` has by its rank among negative controls."""
-    as_large = np.cumsum(controls[::-1])[::-1]
-    last = max(BIN_EDGES[np.count_nonzero(as_large)], 1.0)
+    """Return the normal score that each of `BIN_EDGES` has among the negative controls of each sign."""
+    as_large = np.cumsum(controls[:, ::-1], axis=1)[:, ::-1]
+    last = np.maximum(BIN_EDGES[np.count_nonzero(as_large, axis=1)], 1.0)[:, None]
     beyond = (last / np.maximum(BIN_EDGES, last)) ** _TAIL_POWER
-    p = (as_large + beyond / 2) / (as_large[0] + 0.5)
+    p = (as_large + beyond / 2) / (as_large[:, :1] + 0.5)
     return -ndtri(p / 2).astype(np.float32)
