@@ -12,7 +12,14 @@ from scipy.special import fdtrc, ndtr
 
 from signrate.hits.evidence import by_block
 from signrate.hits.kernels import STEP, STEPS, combine_units
-from signrate.hits.scales import as_perturbations, GeneNoise, RowNoise, gene_noise, rank_scores, row_noise
+from signrate.hits.scales import (
+    GeneNoise,
+    RowNoise,
+    as_perturbations,
+    gene_noise,
+    rank_scores,
+    row_noise,
+)
 from signrate.store.evidence import Evidence
 from signrate.store.hits import Hits, Layer
 
@@ -103,6 +110,7 @@ def _artefacts(decoys: np.ndarray) -> np.ndarray:
     found, levels = np.cumsum(decoys[0, ::-1])[::-1], STEP * np.arange(STEPS)
     clear = np.where(found >= 2 + 3 * decoys.sum() * 2 * ndtr(-levels), found - np.sqrt(found), 0)
     growth = np.exp(levels / _ARTEFACT_TAIL)
+    clear = np.maximum.accumulate(clear[::-1])[::-1]
     return np.maximum.accumulate(clear * growth) / growth / max(decoys.sum(), 1)
 
 
@@ -114,7 +122,7 @@ def q_by_step(reached: np.ndarray, artefacts: np.ndarray | float = 0.0) -> np.nd
     """
     agreeing, opposed = np.cumsum(reached[:, ::-1], axis=1)[:, ::-1]
     expected = reached.sum() * 2 * ndtr(-STEP * np.arange(STEPS))
-    shares = np.maximum(np.maximum(expected, opposed), artefacts) / np.maximum(agreeing, 1)
+    shares = (np.maximum(expected, opposed) + artefacts) / np.maximum(agreeing, 1)
     shares[: round(1 / STEP)] = 1  # The pairs whose halves disagree lie here.
     return np.minimum.accumulate(shares).astype(np.float32)
 

@@ -23,8 +23,8 @@ def evidence_of(scores: Scores) -> Evidence:
     if scores.own_evidence is not None:
         return scores.own_evidence
     used, assay = scores.used, scores.assay
-    exposure: np.ndarray | float = 1.0
-    if assay.sampling_only and scores.decoys.rows > 0:
+    exposure: np.ndarray | float = float(scores.decoys.rows > 0)
+    if assay.sampling_only and exposure and "rows" in scores.decoys.labels:
         cells = scores.sizes()[used]
         exposure = ratio(cells.sum(axis=0), (cells > 0).sum(axis=0), 0.0) / scores.decoys.rows
     return Evidence(

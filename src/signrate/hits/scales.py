@@ -76,7 +76,10 @@ def gene_noise(evidence: Evidence, threads: int | None) -> GeneNoise:
         degrees = np.minimum(degrees / np.maximum(1 - 1 / variance, 1e-6) ** 2, _MOST_DEGREES)
     spread = np.sqrt(np.where(variance > 0, variance, np.nan))
     shared, paired = _shared(evidence.decoys / spread)
-    repeating = np.maximum(shared.sum(axis=0) / np.maximum(paired.sum(axis=0), 1), 0)
+    repeating = shared.sum(axis=0) / np.maximum(paired.sum(axis=0), 1)
+    # A few decoys can miss an artefact in one gene, but not one that most genes have.
+    usual = np.minimum(repeating, np.quantile(repeating, 0.9)).mean()
+    repeating = np.maximum(repeating, max(usual, 0))
     return GeneNoise(*(own.astype(np.float32) for own in (spread, degrees, repeating)))
 
 

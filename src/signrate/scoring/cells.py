@@ -49,7 +49,8 @@ class CellScorer(CountScorer):
         self.check_counts(split_by_values=True)
         if "corrections" not in self.survey:
             self.survey["corrections"] = self._total_corrections()
-        corrected = np.unique(self.layout.rows["perturbation"][self.survey["corrections"] != 1])
+        changed = (self.survey["corrections"] != 1) & ~self.layout.is_control
+        corrected = np.unique(self.layout.rows["perturbation"][changed])
         self.assay = self.cell_assay(
             {"totals_corrected": joined(self.layout.perturbations.iloc[corrected])},
             method="cells",
@@ -64,7 +65,10 @@ class CellScorer(CountScorer):
             raise InputError(
                 f"{self.screen.name} has one gene, which is its own total. {_GIVE_SIZES}"
             )
-        return total_corrections(self.counts, self.conditions, self.threads)
+        decoy, conditions = self.design.decoy_of, self.conditions
+        of_controls = np.where(decoy >= 0, conditions.max() + 1 + decoy, -1)
+        conditions = np.where(self.layout.is_control, of_controls, conditions)
+        return total_corrections(self.counts, conditions, self.threads)
 
     @property
     def conditions(self) -> np.ndarray:

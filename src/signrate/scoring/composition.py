@@ -25,26 +25,24 @@ _ROUNDS = 5
 def total_corrections(counts: Counts, conditions: np.ndarray, threads: int | None) -> np.ndarray:
     """Return what to multiply the total of each of the layout's cells by. Mostly it is 1.
 
-    Cells that were treated alike share their number in `conditions`.
+    Cells that were treated alike share their number in `conditions`. Decoys have numbers too, so
+    that they show what the correction does; other controls have -1.
     """
     layout, is_control = counts.layout, counts.layout.is_control
     cells = layout.rows.assign(size=counts.sizes[layout.rows.index], condition=conditions)
-    controls, treated = cells[is_control], cells[~is_control]
+    controls, treated = cells[is_control], cells[conditions >= 0]
     genes, noise = _abundant_genes(counts, controls, threads)
     if len(genes) < LEAST_GENES:
         return np.ones(len(cells))
 
-    # Treated cells are summed by replicate and condition, and then the controls by stratum.
     shape = (len(layout.replicates), conditions.max() + 1)
     count, n_strata = shape[0] * shape[1], len(layout.strata)
-    groups = np.where(
-        is_control, count + cells["stratum"], cells["replicate"] * shape[1] + conditions
-    )
-    sums = counts.sums(cells.index.to_numpy(), groups, count + n_strata, genes, threads)
-    own, stratum = groups[~is_control], treated["stratum"].to_numpy()
+    own = (treated["replicate"] * shape[1] + treated["condition"]).to_numpy()
+    observed = counts.sums(treated.index.to_numpy(), own, count, genes, threads).reshape(*shape, -1)
+    stratum, beside = treated["stratum"].to_numpy(), controls["stratum"].to_numpy()
+    sums = counts.sums(controls.index.to_numpy(), beside, n_strata, genes, threads)
     shares = treated["size"] / np.bincount(controls["stratum"], controls["size"], n_strata)[stratum]
-    observed = sums[:count].reshape(*shape, -1)
-    expected = (adder(own, stratum, (count, n_strata), shares) @ sums[count:]).reshape(*shape, -1)
+    expected = (adder(own, stratum, (count, n_strata), shares) @ sums).reshape(*shape, -1)
 
     sizes, squares = (np.bincount(treated["condition"], treated["size"] ** n) for n in (1, 2))
     with_controls = 1 + np.bincount(own, shares, count).reshape(shape).max(axis=0)
@@ -53,7 +51,7 @@ def total_corrections(counts: Counts, conditions: np.ndarray, threads: int | Non
         warnings.simplefilter("ignore", RuntimeWarning)  # Small groups have no well-measured gene.
         variance = 1 / expected.sum(axis=0) + np.outer(squares / sizes**2, noise)
         factors = _factors(observed, expected, variance * with_controls[:, None])
-    corrections[~is_control] = factors.ravel()[own]
+    corrections[conditions >= 0] = factors.ravel()[own]
     return corrections
 
 
@@ -77,7 +75,7 @@ def _factors(observed: np.ndarray, expected: np.ndarray, variance: np.ndarray) -
     seen, predicted = observed.sum(axis=0), expected.sum(axis=0)
     # A gene that is much of the total moves the others too, which widens its gap from them.
     variance = variance / (1 - predicted / predicted.sum(axis=1, keepdims=True)) ** 2
-    errors = np.where(predicted >= _LEAST_EXPECTED, np.sqrt(variance), np.nan)
+    errors = np.where(np.maximum(predicted, seen) >= _LEAST_EXPECTED, np.sqrt(variance), np.nan)
     distances = _distances_from_typical(np.sqrt((seen + 3 / 8) / (predicted + 3 / 8)), errors / 2)
     changed = distances > np.maximum(_SUSPECT, np.nanmedian(distances, axis=1, keepdims=True))
     kept_observed, kept_expected = ((part * ~changed).sum(axis=2) for part in (observed, expected))

@@ -236,6 +236,10 @@ class Scorer(ABC):
         control = as_labels(self.screen.obs[self.settings.perturbation[0]].iloc[rows])
         cells = self.layout.rows.assign(decoy=self.decoy_of)[self.decoy_of >= 0]
         sizes = cells.groupby(["decoy", "replicate"]).size().groupby("decoy").mean().to_numpy()
+        # Controls that share no guide or position across replicates share no artefact either.
+        labels = self.screen.obs.iloc[cells.index][self.design.decoys.columns]
+        recurs = (labels.groupby(cells["decoy"].to_numpy()).nunique() == 1).all(axis=None)
+        sizes = sizes * bool(recurs and len(labels.columns) and self.design.split_by != "well")
         return pd.DataFrame({"name": self.decoy_names, "control": list(control), "rows": sizes})
 
     @cached_property

@@ -153,8 +153,7 @@ class WellScorer(Scorer):
         decoys = np.full((len(evidence.units), *scores.decoys.evidence.shape[1:]), np.nan, "f4")
         own = scores.decoys.evidence[scores.used][: len(decoys)]
         decoys[: len(own)] = own * self.spread
-        # Decoys that were put together by splitting share no position, and so no artefact.
-        evidence = replace(evidence, decoys=decoys, exposure=float(not self.design.split_by))
+        evidence = replace(evidence, decoys=decoys, exposure=float(scores.decoys.rows > 0))
         scores = replace(scores, own_evidence=evidence, hits=call_hits(evidence, self.threads))
         if self.design.sides is not None:
             sides = {"effect_first": 1, "effect_second": -1}

@@ -6,9 +6,7 @@ from scipy import special
 MAD_TO_SD = 1.4826  # From a normal law's median absolute deviation to its standard deviation.
 _GENES_PER_STEP, _MOST_STEPS = 200, 30
 _MOST_PRIOR_DEGREES = 20.0
-_PAIRS_FOR_A_VARIANCE = 500_000
 _IMPLAUSIBLE = 1e-4
-_CLEARLY = 3.0  # Standard errors.
 
 
 def robust_spread(values: np.ndarray) -> np.ndarray:
@@ -79,26 +77,3 @@ def as_normal(t: np.ndarray, degrees: np.ndarray) -> np.ndarray:
         / (8 * degrees + 3)
         * np.sqrt(degrees * np.log1p(t**2 / degrees))
     )
-
-
-def well_variance(evidence: np.ndarray, information: np.ndarray) -> tuple[float, bool]:
-    """Estimate how much whole samples vary beyond their cells, and say if they clearly do.
-
-    With that variance v, a pair's evidence has the variance ``1 + v * information``. The estimate
-    makes half of the pairs differ between replicates by more than is then usual.
-    """
-    rows = slice(None, None, 1 + information.size // _PAIRS_FOR_A_VARIANCE)
-    information, (squares, degrees) = information[rows], replicate_spread(evidence[:, rows])
-    usable = (degrees > 0) & np.isfinite(information) & (information > 0)
-    if not usable.any():
-        return 0.0, False
-    medians = special.chdtri(np.arange(len(evidence)), 0.5)
-    excess, information = squares[usable] / medians[degrees[usable]], information[usable]
-    needed = (excess - 1) / information  # The variance at which each pair would be usual.
-    order = np.argsort(needed)
-    variance = 0.0
-    for _ in range(5):  # The best weights depend on the answer.
-        weights = information / (1 + variance * information)
-        totals = np.cumsum(weights[order], dtype=float)
-        variance = max(float(needed[order][np.searchsorted(totals, totals[-1] / 2)]), 0.0)
-    return variance, bool(np.sum(weights * np.sign(needed)) > _CLEARLY * np.linalg.norm(weights))

@@ -82,8 +82,8 @@ class Decoys:
 
     @property
     def rows(self) -> float:
-        """The cells or wells that a typical decoy has in a replicate; 0 if unknown."""
-        return float(np.nan_to_num(self.labels["rows"].median())) if "rows" in self.labels else 0.0
+        """The cells or wells of a typical decoy in a replicate; 0 if no artefact can recur in it."""
+        return float(np.nan_to_num(self.labels["rows"].median())) if "rows" in self.labels else 1.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
