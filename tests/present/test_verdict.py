@@ -65,7 +65,7 @@ def test_losing_most_perturbations_is_said_first_with_what_they_share():
         (data.obs["dose"] == "1") | (data.obs["drug"] == "DMSO")
     )
     result = sr.analyze(data, **settings | {"perturbation": ["drug", "dose"]})
-    assert result.summary()[0].startswith("Only 10 of 30 perturbations were analysed. 20 lost")
+    assert result.summary()[0].startswith("Only 10 of 30 perturbations were analysed. 20 had no")
     assert "all with dose 10" in result.summary()[0]
 
 
@@ -124,7 +124,7 @@ def test_the_methods_say_what_was_done_and_nothing_else(kind, design):
     settings, text = result.settings, result.methods()
     claims = {
         f"labelled {(settings.control or ['?'])[0]}": bool(settings.control),
-        "decoy": len(result.decoys) > 0,
+        "decoy": bool(settings.control) and design not in ("trend", "paper") and kind != "counts",
         f"of at most {settings.q:g}": not result.obstacle,
         "confidence interval": bool(re.search(r"interval \d", repr(result))),
         "each effect in KO less that in WT": design == "interaction",

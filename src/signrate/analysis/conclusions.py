@@ -218,7 +218,8 @@ class Conclusions:
             return labels.assign(hits=0, up=0, down=0).iloc[:0]
         found = hits.decoy_q_value <= self.settings.q
         count, up = found.sum(axis=1), (found & (hits.decoy_statistic > 0)).sum(axis=1)
-        return labels.assign(hits=count, up=up, down=count - up)
+        tested = ~np.isnan(hits.decoy_q_value).all(axis=1)
+        return labels.assign(hits=count, up=up, down=count - up)[tested]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return every table that a run writes, by the name of its file."""

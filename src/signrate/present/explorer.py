@@ -18,7 +18,7 @@ _MOST_BYTES = 16_000_000
 _MOST_VALUES, _VALUES_IF_NOT_WHOLE = 12_000_000, 4_500_000
 _FEWEST_IN_FULL = 3  # Perturbations that keep all their genes, however many hits there are.
 _HEATMAP_ROWS, _HEATMAP_COLUMNS = 40, 60
-_GENES_NAMED, _LONGEST_HEADING = 3, 20
+_GENES_NAMED, _LONGEST_HEADING, _LONGEST_TITLE = 3, 20, 36
 _MOST_FURTHER_VALUES = 1_500_000  # In each table of guides, doses, pathways or neighbours.
 _HEADINGS = {
     "effect_se": "Standard error",
@@ -52,7 +52,9 @@ def explorer_data(conclusions: Conclusions) -> dict[str, Any]:
             "row": assay.row,
             "replicate": assay.replicate,
             "effect": assay.effect,
-            "effectTitle": capital(assay.effect),
+            "effectTitle": capital(assay.effect)
+            if len(assay.effect) <= _LONGEST_TITLE
+            else "Effect",
             "level": assay.level,
         },
         "listedPairs": bool(conclusions.settings.pairs),

@@ -12,17 +12,17 @@ from signrate.store.scores import Scores
 from signrate.studies.curve import default_interval
 
 _MOST_LABELS = 8
-_TESTS = {
-    "ranks": "each {unit}'s score was ranked among negative controls (Gao and Zhao 2023), namely "
-    "{decoys}the pairs that showed no effect, and the ranks were combined with the best one "
-    "capped, so that no single {unit} could make a hit",
-    "guides": "each guide was ranked among {decoys}the guides of targets that showed no effect "
-    "(Gao and Zhao 2023), and the log ranks were summed with the best capped at the second best, "
-    "so that no single guide could make a hit",
-    "model": "the {unit}s' scores were combined with the best one capped, so that no single {unit} "
-    "could make a hit",
-    "moderated t": "all samples were compared by a moderated t-test (Smyth 2004)",
-}
+_OF_UNITS = (
+    "each {unit}'s score was scaled by the noise and ranked among negative controls (Gao and Zhao "
+    "2023), namely the scores that the other {unit}s contradicted. The ranks were added with the "
+    "best one capped, so that no single {unit} could make a hit, and the sum was capped by a "
+    "moderated t-statistic (Smyth 2004)"
+)
+_OF_GUIDES = (
+    "each guide was ranked among {controls}the guides of targets that showed no effect (Gao and "
+    "Zhao 2023), and the log ranks were added with the best capped at the second best, so that no "
+    "single guide could make a hit"
+)
 _ASSUMED = {
     "cells": "Cells of the same depth differ from their controls only by the treatment.",
     "paper": "Unequal numbers of cells and depths do not bias the signs.",
@@ -74,7 +74,7 @@ def _design(result: Conclusions) -> list[str]:
     if assay.facts.get("merged"):
         sentences.append(f"Rows of the same {series(settings.unit)} were merged into one sample.")
     elif assay.row == "cell" and settings.unit:
-        unit = "cell" if settings.unit == ["cell"] else f"value of {series(settings.unit)}"
+        unit = "cell" if settings.unit == ["cell"] else series(settings.unit)
         sentences.append(f"Each {unit} was taken to be handled independently.")
     return sentences
 
@@ -96,7 +96,7 @@ def _exclusions(result: Conclusions) -> list[str]:
         sentences.append(f"We excluded {series(steps, 99)}.")
     if len(result.lost):
         lost = counted(len(result.lost), f"further {result.noun}")
-        sentences.append(f"That left no data for {lost}.")
+        sentences.append(f"The filters left no data for {lost}.")
     rules = ["in a panel fixed beforehand"] if genes.panel else []
     if genes.min_cells:
         rules.append(f"detected in at least {counted(genes.min_cells, assay.row)}")
@@ -106,7 +106,7 @@ def _exclusions(result: Conclusions) -> list[str]:
         rules.append(f"with a mean count of at least {least:g}, or 10 counts in two samples")
     read = assay.facts.get("input", {}).get("genes", 0)
     if rules:
-        sentences.append(f"Of {counted(read, assay.readout)}, we kept those {series(rules)}.")
+        sentences.append(f"We kept the {assay.readout}s {series(rules)}.")
     elif assay.method == "profiles" and read > len(scores.genes):
         sentences.append(f"We left out {read - len(scores.genes):,} constant or empty features.")
     return sentences
@@ -159,18 +159,17 @@ def _bulk(scores: Scores) -> list[str]:
     named = {None: "not scaled", "total": "scaled by their median ratio to the average sample"}
     scaled = named.get(scores.settings.normalize, f"scaled by {scores.settings.normalize}")
     return [
-        f"Samples were {scaled}. Effects are log2 fold changes from the controls, and scores are "
-        "these divided by their negative binomial standard errors."
+        f"Samples were {scaled}. Their log2 counts were compared with a trimmed mean of the "
+        "controls', with variances that follow the negative binomial law."
     ]
 
 
 def _profiles(scores: Scores) -> list[str]:
-    loading = "Samples were corrected for loading. " * bool(
-        scores.assay.facts.get("loading_corrected")
-    )
+    corrected = scores.assay.facts.get("loading_corrected")
+    loading = "Log intensities were centred on each sample's median. " if corrected else ""
     return [
-        f"{loading}Each well was centred on the median of the controls beside it, and each feature "
-        "was scaled by its noise."
+        f"{loading}Each well was centred on a trimmed mean of the controls beside it, and each "
+        "feature was scaled by its noise."
     ]
 
 
@@ -250,21 +249,19 @@ def _hits(result: Conclusions) -> list[str]:
     if assay.method == "stored":
         return [f"Hits are the pairs with {rule}."]
     count, of_guides = len(result.decoys), settings.kind == "guides"
-    test = _TESTS[
-        "guides"
-        if of_guides
-        else assay.facts.get("test", "model" if assay.test == "model" else "ranks")
-    ].format(
-        unit=assay.replicate,
-        decoys="the controls and " if count else "",
+    test = _OF_UNITS.format(
+        unit="well" if assay.row == assay.split_by == "well" else assay.replicate
     )
+    if of_guides:
+        test = _OF_GUIDES.format(controls="the control guides and " if settings.control else "")
     sentences = [f"For each {result.noun} and {assay.readout}, {test}."]
+    if assay.facts.get("guides_tested"):
+        sentences.append("A hit also needed the support of several guides.")
     if assay.facts.get("cultures_tested"):
         sentences.append("A hit also had to pass a moderated t-test between cultures.")
     if count:
         sentences.append(
-            f"Controls were also tested in the same way, as {counted(count, 'decoy')}, to allow "
-            "for artefacts that repeat."
+            f"As a check on artefacts, controls were tested too, as {counted(count, 'decoy')}."
         )
     scope = "over all pairs"
     if of_guides and len(result.scores.genes) > 1:
@@ -294,9 +291,7 @@ def _agreement(result: Conclusions) -> str:
         split = f"each {result.noun}'s {assay.split_by}s were split into sets, and "
     interval = ""
     if not np.isnan(result.interval[0]):
-        source = (
-            "Korn and Graubard's method, allowing for related perturbations, genes and controls"
-        )
+        source = "Korn and Graubard's method, allowing for dependence between calls"
         if settings.validation == "paper":
             bound = (settings.interval or default_interval(scores)).replace("hoef", "Hoef")
             source = f"the {bound} bound over {counted(scores.n_blocks, 'independent group')}"

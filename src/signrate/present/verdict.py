@@ -38,7 +38,7 @@ def verdict(result: Conclusions) -> list[str]:
         _about_untested(result),
         _about_rows(scores),
         *about_unused(scores),
-        _about_completions(scores),
+        _about_completions(result),
         *problems(result),
         _advice(scores),
         _about_activity(result),
@@ -87,16 +87,19 @@ def _strongest(result: Conclusions) -> str:
 
 def _leads(result: Conclusions) -> str:
     """Name the nearest misses, but none that a check blames on a failed sample."""
-    ranking = result.ranking[~result.ranking["perturbation"].isin(result.flagged)]
-    near = ranking[ranking["best_q"] <= _WEAKEST_LEAD].head(MOST_NAMED)
-    if len(near):
-        genes = near["condition" if "condition" in near else "best_gene"]
-        leads = zip(near["perturbation"], genes, near["best_q"], strict=True)
-        named = series(f"{name} → {gene} (q = {q:.2g})" for name, gene, q in leads)
-        return f"The nearest misses are only leads, to test in a new experiment: {named}."
-    if result.interval[0] > 0.5:
-        return "The screen as a whole has some signal, but no single change is clear enough."
-    return "Nothing comes close. Check that the treatments worked; weak effects take more samples."
+    names, row = result.scores.names, result.headline
+    renamed = {"best_q": "q_value", "best_gene": "gene", "condition": "gene"}
+    pairs = result.ranking.rename(columns=renamed)
+    if len(names) == 1:
+        pairs = result.perturbation(names[0])
+    best = pairs[~pairs["perturbation"].isin(result.flagged)].head(MOST_NAMED)
+    leads = best.loc[best["q_value"] <= _WEAKEST_LEAD, ["perturbation", "gene", "q_value"]].values
+    if not len(leads) and row["discoveries"] >= _LEAST_CALLS and row["rsp"] >= _POOR:
+        return "The screen as a whole has some signal, but no single change is near to being a hit."
+    if not len(leads):
+        return "Nothing comes close. Check that the treatments worked; weak effects take more data."
+    named = series(f"{name} → {gene} (q = {q:.2g})" for name, gene, q in leads)
+    return f"The nearest misses are only leads, to test in a new experiment: {named}."
 
 
 def _about_pathways(result: Conclusions) -> str:
@@ -159,6 +162,9 @@ def about_decoys(result: Conclusions) -> str:
     elif false:
         rate, real = average(false / len(decoys)), average(result.n_hits / len(scores.names))
         got = f"{counted(false, 'hit')}: {rate} each, against {real} for a real one"
+    if false >= _LEAST_CALLS and len(decoys) > MOST_NAMED:
+        worst = decoys.loc[decoys["hits"].idxmax()]
+        got += f". The worst is {worst['name']}, with {worst['hits']:,}"
     return f"As a check, controls that posed as {counted(len(decoys), noun)} got {got}."
 
 
@@ -180,9 +186,8 @@ def _about_lost(result: Conclusions) -> str:
             for place, column in zip(labels, columns, strict=False)
             if len(names) > 1 and labels[place].nunique() == 1
         ]
-        whose = "its" if len(names) == 1 else "their"
         sentences.append(
-            f"{len(names):,} lost all {whose} {scores.assay.row}s ({reason}){''.join(shared)}: "
+            f"{len(names):,} had no {scores.assay.row}s left ({reason}){''.join(shared)}: "
             f"{series(names)}."
         )
     return " ".join(sentences)
@@ -240,18 +245,17 @@ def about_unused(scores: Scores) -> list[str]:
     return sentences
 
 
-def _about_completions(scores: Scores) -> str:
+def _about_completions(result: Conclusions) -> str:
     """Say what the run decided where the config was silent."""
-    completed, sentences = scores.assay.facts.get("completed", {}), []
+    scores, sentences = result.scores, []
+    completed = scores.assay.facts.get("completed", {})
     if columns := completed.get("strata"):
         sentences.append(
             f"{scores.assay.row.capitalize()}s were compared only within the same "
             f"{series(columns)}, though `strata` does not ask for that."
         )
-    if columns := completed.get("decoys"):
-        sentences.append(
-            f"The controls that posed as perturbations are named by {series(columns)}."
-        )
+    if (columns := completed.get("decoys")) and len(result.decoys) and not scores.assay.split_by:
+        sentences.append(f"Controls were matched across replicates by {series(columns)}.")
     for setting, what in (("samples", "Cultures"), ("reference", "References")):
         if groups := completed.get(setting):
             told = series(f"{name} ({series(own)})" for name, own in groups.items())

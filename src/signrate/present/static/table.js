@@ -69,7 +69,8 @@ class Table {
       const descending = heading.ariaSort ? heading.ariaSort === "ascending" : column.largestFirst;
       this.choose({ sort: column.title, order: descending ? "down" : "", page: "" });
     };
-    heading.append(element("button", { title: column.about, onclick }, column.title));
+    const text = column.title.replace(/\S{21,}/g, (word) => `${word.slice(0, 3)}…${word.slice(-13)}`);
+    heading.append(element("button", { title: column.about || column.title, onclick }, text));
     heading.classList.toggle("one-word", !column.title.includes(" "));
     return heading;
   }
@@ -140,6 +141,7 @@ class Table {
       const cell = element("td", {}, column.draw && !missing ? column.draw(row) : column.text(row));
       cell.classList.toggle("number", column.numeric);
       cell.classList.toggle("missing", missing);
+      cell.classList.toggle("long", !column.draw && cell.textContent.length > 28);
       return cell;
     });
     return element("tr", {}, ...cells);
