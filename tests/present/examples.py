@@ -77,8 +77,8 @@ def no_hits():
 
 @cache
 def no_q_values():
-    """One perturbation's scores have nothing to be ranked among."""
-    return analyzed_scores(["drug"], numbered("G", 300), planted(1, 300))
+    """The paper's design only measures agreement."""
+    return labelled_scores(pd.DataFrame({"name": ["drug"]}), planted(1, 300), validation="paper")
 
 
 @cache

@@ -3,6 +3,7 @@
 import io
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -16,6 +17,7 @@ from signrate.present import explorer
 from signrate.present.figures import draw_figures
 from signrate.present.screen import write_report
 from signrate.present.table import write_table_report
+from signrate.result import conclude
 
 pytestmark = pytest.mark.system
 
@@ -139,19 +141,21 @@ def test_what_the_stat1_knockout_does(page, show, papalexi):
     best = sorted(pairs["q_value"])[:15]
     assert numbers(column(page, "#pairs", "q-value")) == pytest.approx(best, rel=0.05, abs=1e-38)
     for chart in ("#volcano", "#replicates"):
-        assert {"STAT1", "PSMB9"} <= set(names_in(page, chart))
+        assert len(set(names_in(page, chart)) & set(hits.index)) >= 5
         assert page.locator(f"{chart} .point").count() == 299
 
 
 def test_a_perturbation_with_no_more_hits_than_a_decoy_says_so(page, show):
-    screen = sr.simulate_screen(perturbations=96, genes=200, control_cells=3000, plates=2)
-    design = {"perturbation": "perturbation", "control": "control", "strata": "plate"}
-    result = show(sr.analyze(screen, **design, unit="well", q=0.2))
+    plain = examples.matrix()
+    q_value = np.ones((2, 50), np.float32)
+    q_value[0, :2] = 0.01
+    hits = replace(plain.scores.hits, decoy_statistic=1 - q_value, decoy_q_value=q_value)
+    labels = pd.DataFrame({"name": ["A1", "B1"], "control": "DMSO"})
+    scores = replace(plain.scores, hits=hits, decoys=replace(plain.scores.decoys, labels=labels))
+    result = show(conclude(scores, plain.settings))
     expect(page.locator("#answer")).not_to_contain_text("Take care")
-    weakest = result.ranking.query("hits > 0").iloc[-1]
-    look_up(page, weakest["perturbation"])
-    matched = (result.decoys["hits"] >= weakest["hits"]).sum()
-    expect(page.locator("#answer")).to_contain_text(f"{matched} of {len(result.decoys)} decoy")
+    look_up(page, result.ranking.query("hits == 2")["perturbation"].iloc[0])
+    expect(page.locator("#answer")).to_contain_text("1 of 2 decoy controls got at least as many")
 
 
 def test_tables_sort_and_filter(page, show, papalexi):
@@ -460,7 +464,7 @@ def test_a_trend_shows_its_series_in_the_order_of_the_doses(page, show):
     lowest = {"lowest_active_dose": np.full((120, 50), 0.1)}
     show(examples.with_further(examples.matrix(), {"doses": series}, lowest, trend="dose"))
     page.goto(page.url.partition("#")[0] + "#perturbation=P7&mark=G2")
-    expect(page.locator("#doses .xtick")).to_have_text(["0.03", "0.1", "10"])
+    expect(page.locator("#doses .xtick text")).to_have_text(["0.03", "0.1", "10"])
     assert heights(page, "doses") == [0.1, 1, 3]
     expect(page.locator("#picked")).to_contain_text("Lowest active dose: 0.1")
     look_up(page, "P8")
@@ -473,7 +477,7 @@ def test_an_interaction_shows_its_two_effects(page, show):
     show(examples.with_further(examples.matrix(), matrices=sides, interaction=groups))
     page.goto(page.url.partition("#")[0] + "#perturbation=P7&mark=G2")
     expect(page.locator("#two-effects .gtitle")).to_have_text("P7 → G2")
-    expect(page.locator("#two-effects .xtick")).to_have_text(["Effect in WT", "Effect in KO"])
+    expect(page.locator("#two-effects .xtick text")).to_have_text(["Effect in WT", "Effect in KO"])
     assert heights(page, "two-effects") == pytest.approx([z[1, 6, 1], z[0, 6, 1]], rel=0.005)
     expect(page.locator("#sides .ytitle")).to_have_text("Effect in KO")
 

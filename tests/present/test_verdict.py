@@ -124,7 +124,7 @@ def test_the_methods_say_what_was_done_and_nothing_else(kind, design):
     settings, text = result.settings, result.methods()
     claims = {
         f"labelled {(settings.control or ['?'])[0]}": bool(settings.control),
-        "decoy": bool(settings.control) and design not in ("trend", "paper") and kind != "counts",
+        "decoy": len(result.decoys) > 0 and design != "trend",
         f"of at most {settings.q:g}": not result.obstacle,
         "confidence interval": bool(re.search(r"interval \d", repr(result))),
         "each effect in KO less that in WT": design == "interaction",

@@ -81,6 +81,8 @@ class Conclusions:
     @property
     def interval(self) -> np.ndarray:
         """The limits of the strong calls' agreement; NaN if too few perturbations hold them."""
+        if self.settings.validation == "paper" and self.scores.n_blocks == 1:
+            return np.full(2, np.nan)  # The worst case of one group allows anything.
         return self.headline[["agreement_low", "agreement_high"]].to_numpy(float)
 
     @cached_property

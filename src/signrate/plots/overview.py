@@ -1,5 +1,6 @@
 """Whole figures of a result: its overview, its hits as a journal wants them, and its curve."""
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
@@ -80,7 +81,7 @@ def plot_agreement(ax: Axes, conclusions: Conclusions) -> None:
     shown = curve[(curve["discoveries"] > 0) & curve["rsp"].notna()]
     if shown.empty:
         return
-    if shown["agreement_low"].notna().any():
+    if not np.isnan(conclusions.interval[0]):
         band = f"{conclusions.settings.confidence_level:.0%} confidence interval"
         limits = shown["agreement_low"], shown["agreement_high"]
         ax.fill_between(shown["discoveries"], *limits, color=BLUE, alpha=0.18, lw=0, label=band)

@@ -1,5 +1,7 @@
 """The figures' legends, which explain every mark that this screen's figures have."""
 
+import numpy as np
+
 from signrate.analysis.conclusions import Conclusions
 from signrate.plots import overview, views
 from signrate.present.wording import name_replicates
@@ -49,7 +51,7 @@ def curve_legend(result: Conclusions) -> str:
     ]
     if result.headline["discoveries"]:
         sentences.append(f"Black dot: the calls with |{assay.score}| ≥ {assay.strong:g}.")
-    if result.curve["agreement_low"].notna().any():
+    if not np.isnan(result.interval[0]):
         level = result.settings.confidence_level
         sentences.append(f"Shading: pointwise {level:.0%} confidence interval.")
     if "true_sign_error" in result.curve:

@@ -131,7 +131,7 @@ def _about_agreement(result: Conclusions) -> str:
         grade = "Poor agreement"
     interval = f"{result.settings.confidence_level:.0%} confidence interval {low:.0%} to {high:.0%}"
     if np.isnan(low):
-        interval = "they lie in too few perturbations for a confidence interval"
+        interval = "too few independent perturbations hold them for a confidence interval"
     return (
         f"{grade}: {row['rsp']:.1%} of the {counted(row['discoveries'], 'strong call')} (changes "
         f"that stand out in {source} alone) go the same way in {checker}. Chance gives 50%; "
