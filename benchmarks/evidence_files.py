@@ -49,7 +49,7 @@ def write_table(path: Path, rows: list[dict[str, Any]]) -> None:
     if path.exists():
         key, earlier = table.columns[0], pd.read_csv(path, sep="\t").convert_dtypes()
         order = pd.Index(pd.concat([earlier[key], table[key]]).unique())
-        table = pd.concat([earlier[~earlier[key].isin(table[key])], table])[table.columns]
+        table = pd.concat([earlier[~earlier[key].isin(table[key])], table])
         table = table.sort_values(key, key=order.get_indexer, kind="stable")
     path.parent.mkdir(parents=True, exist_ok=True)
     table.to_csv(path, sep="\t", index=False)

@@ -1,4 +1,4 @@
-# limma and IDR for evidence_peers.py. One R process serves every analysis, so that no time
+# limma for evidence_peers.py. One R process serves every analysis, so that no time
 # includes loading a package: each line of input is a function's name and its tab-separated
 # arguments, and is answered with one line.
 
@@ -62,27 +62,6 @@ model <- function(path, samples, terms, tested, kind) {
   fit <- suppressWarnings(limma::lmFit(values, design))
   fit <- limma::eBayes(fit[, seq_len(tested)], robust = TRUE)
   writeBin(c(sign(fit$t) * pmax(fit$p.value, 1e-300)), path)
-  "done"
-}
-
-# Replace a file's two columns of scores by their local idr. The fit takes quadratic time, so it
-# sees a random sample. It starts from 2% of signal: from the manual's 70%, noise becomes signal.
-idr <- function(path) {
-  scores <- matrix(readBin(path, "double", file.size(path) / 8), ncol = 2)
-  set.seed(0)
-  sampled <- scores[sample(nrow(scores), min(nrow(scores), 10000)), ]
-  fit <- try(idr::est.IDR(sampled, mu = 2.6, sigma = 1.3, rho = 0.8, p = 0.02)$para, silent = TRUE)
-  if (inherits(fit, "try-error")) {
-    return("failed")
-  }
-  # What get.pseudo.mix does, without its thousand passes over the scores.
-  grid <- seq(min(-3, fit$mu - 3 * fit$sigma), max(3, fit$mu + 3 * fit$sigma), length = 1000)
-  mixture <- fit$p * pnorm(grid, fit$mu, fit$sigma) + (1 - fit$p) * pnorm(grid)
-  z <- apply(scores, 2, function(own) {
-    share <- rank(own, ties.method = "max") / (length(own) + 1)
-    approx(mixture, grid, share, rule = 2, ties = "ordered")$y
-  })
-  writeBin(1 - idr::e.step.2normal(z[, 1], z[, 2], fit$mu, fit$sigma, fit$rho, fit$p), path)
   "done"
 }
 

@@ -5,12 +5,13 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import metadata
 from pathlib import Path
 
 import anndata as ad
 import numpy as np
 import pandas as pd
-from evidence_screens import CONTROL, CONTROL_GUIDES, Case, centred_on_plates
+from evidence_screens import CONTROL, Case, Cultures, centred_on_plates
 from scipy import stats
 
 import signrate as sr
@@ -18,7 +19,6 @@ import signrate as sr
 LEVEL = 0.05
 IN_BOTH = "Significant in both"
 LEAST_READS = 30
-CULTURES = {None: "ABC", 0: "AB", 1: "C"}  # HAP1's, by half.
 
 # Perturbations by genes: two-sided p-values, each with the sign of its change.
 Tests = pd.DataFrame
@@ -62,18 +62,25 @@ def mageck_program() -> str:
     return program
 
 
+def pydeseq2_version() -> str:
+    try:
+        return metadata.version("pydeseq2")
+    except metadata.PackageNotFoundError:
+        raise NoResultError("not run: pydeseq2 is not installed") from None
+
+
 def versions() -> list[str]:
     """Say what is installed. This also loads R's packages, ahead of any clock."""
+    asks = {name: partial(r_version, name) for name in ("limma", "edgeR", "statmod")} | {
+        "mageck2": lambda: subprocess.check_output([mageck_program(), "--version"], text=True),
+        "pydeseq2": pydeseq2_version,
+    }
     found = []
-    for name in ("limma", "edgeR", "statmod", "idr", "mageck2"):
+    for name, ask in asks.items():
         try:
-            if name == "mageck2":
-                version = subprocess.check_output([mageck_program(), "--version"], text=True)
-            else:
-                version = r_version(name)
+            found.append(f"{name} {ask().strip()}")
         except NoResultError:
-            version = "not installed"
-        found.append(f"{name} {version.strip()}")
+            found.append(f"{name} not installed")
     return found
 
 
@@ -151,31 +158,6 @@ def wilcoxon_of_profiles(case: Case) -> Tests:
     return wilcoxon(centred_on_plates(read_values(case), sheet), sheet)
 
 
-def guide_changes(case: Case, half: int | None = None) -> pd.Series:
-    """Return each guide's log2 fold change from the median guide's, indexed by its target."""
-    counts = pd.read_csv(case.path, sep="\t", index_col="GENE")
-    counts = counts[counts["HAP1_T0"] >= LEAST_READS]
-    after = counts[[f"HAP1_T18{culture}" for culture in CULTURES[half]]]
-    changes = np.log2(after + 1).sub(np.log2(counts["HAP1_T0"] + 1), axis=0)
-    return (changes - changes.median()).mean(axis=1)
-
-
-def wilcoxon_of_guides(case: Case) -> Tests:
-    """Compare each gene's guides with the control guides."""
-    changes = guide_changes(case).sort_index()
-    controls, changes = changes[CONTROL_GUIDES].to_numpy()[:, None], changes.drop(CONTROL_GUIDES)
-    tests = [
-        pd.Series(rank_sum(own.to_numpy().reshape(-1, guides).T, controls), own.index[::guides])
-        for guides, own in changes.groupby(changes.groupby("GENE").transform("size"))
-    ]
-    return pd.concat(tests).to_frame("HAP1_T18")
-
-
-def gene_changes(case: Case, half: int) -> pd.Series:
-    changes = guide_changes(case, half).drop(CONTROL_GUIDES).groupby("GENE").mean()
-    return pairs(changes.to_frame("HAP1_T18"))
-
-
 def normal_test(case: Case, half: int | None = None) -> Tests:
     """Take ready-made scores as z, and pool them by Stouffer's rule."""
     sheet = read_sheet(case, half)
@@ -209,19 +191,55 @@ def limma_model(values: np.ndarray, model: np.ndarray, tested: int, kind: str) -
         return np.fromfile(path).reshape(tested, -1)
 
 
-def mageck(case: Case, half: int | None = None, with_controls: bool = False) -> Ranking:
+def limma_trend(case: Case, half: int | None = None) -> Tests:
+    """Fit each compound's slope on log dose, beside terms for the compounds and the plates."""
+    sheet = read_sheet(case, half)
+    values = read_values(case).loc[sheet.index]
+    spread = values[sheet["perturbation"] == CONTROL].std()
+    values = (values / spread).loc[:, spread > 0]
+    compounds = pd.get_dummies(sheet["perturbation"], dtype=float).drop(columns=CONTROL)
+    logs = np.log10(sheet["dose"].where(sheet["perturbation"] != CONTROL, 1))
+    model = np.hstack([compounds.mul(logs, axis=0), compounds, pd.get_dummies(sheet["plate"])])
+    tests = limma_model(values.to_numpy(), model, compounds.shape[1], case.kind)
+    return pd.DataFrame(tests, compounds.columns, values.columns)
+
+
+def pydeseq2(case: Case) -> Ranking:
+    """Test one treatment, with the defaults' outlier handling and independent filtering."""
+    pydeseq2_version()
+    from pydeseq2.dds import DeseqDataSet
+    from pydeseq2.ds import DeseqStats
+
+    sheet = read_sheet(case)
+    (name,) = set(sheet["perturbation"]) - {CONTROL}
+    counts = read_values(case)[sheet.index].T
+    counts, quietly = counts.loc[:, counts.sum() >= 10], {"quiet": True, "n_cpus": 1}
+    fit = DeseqDataSet(counts=counts, metadata=sheet, design="~perturbation", **quietly)
+    fit.deseq2()
+    test = DeseqStats(fit, ["perturbation", name, CONTROL], alpha=LEVEL, **quietly)
+    test.summary()
+    genes = test.results_df.dropna(subset="pvalue")
+    genes.index = pd.MultiIndex.from_product([[name], genes.index], names=["perturbation", "gene"])
+    return ranking(genes["pvalue"], np.sign(genes["stat"]), genes["padj"] <= LEVEL)
+
+
+def mageck(path: Path, cultures: Cultures, with_controls: bool = False) -> Ranking:
     """Run `mageck2 test`, and take its FDR in the direction that it finds likelier."""
-    cultures = ",".join(f"HAP1_T18{culture}" for culture in CULTURES[half])
-    command = [mageck_program(), "test", "-k", case.path.resolve(), "-t", cultures, "-c", "HAP1_T0"]
-    command += ["--remove-zero", "control", "--remove-zero-threshold", str(LEAST_READS)]
+    command = [mageck_program(), "test", "-k", path.resolve()]
+    command += ["-t", ",".join(cultures.treated), "-c", ",".join(cultures.reference)]
+    if len(cultures.reference) == 1 and not cultures.paired:
+        command += ["--remove-zero", "control", "--remove-zero-threshold", str(LEAST_READS)]
+    if cultures.paired:
+        command += ["--paired"]
     with tempfile.TemporaryDirectory() as folder:
         if with_controls:
-            Path(folder, "controls.txt").write_text("\n".join(CONTROL_GUIDES))
-            command += ["--control-gene", "controls.txt", "--norm-method", "control"]
+            guides = pd.read_csv(path, sep="\t").query("Gene in @cultures.controls")["sgRNA"]
+            Path(folder, "controls.txt").write_text("\n".join(guides))
+            command += ["--control-sgrna", "controls.txt", "--norm-method", "control"]
         subprocess.run([*command, "-n", "run"], cwd=folder, check=True, capture_output=True)
         genes = pd.read_csv(Path(folder, "run.gene_summary.txt"), sep="\t", index_col="id")
-    genes = genes.drop(CONTROL_GUIDES, errors="ignore")
-    genes.index = pd.MultiIndex.from_product([genes.index, ["HAP1_T18"]])
+    genes = genes.drop(cultures.controls, errors="ignore")
+    genes.index = pd.MultiIndex.from_product([genes.index, [cultures.condition]])
     genes = genes.rename_axis(["perturbation", "gene"])
     down = genes["neg|score"] <= genes["pos|score"]
     score, fdr = (genes[f"neg|{n}"].where(down, genes[f"pos|{n}"]) for n in ("score", "fdr"))
@@ -249,62 +267,32 @@ def in_both(first: Ranking, second: Ranking) -> Ranking:
     return ranking(doubt[same], first["sign"][same], (first["hit"] & second["hit"])[same])
 
 
-def idr(first: pd.Series, second: pd.Series, signed: bool) -> Ranking:
-    """Fit IDR to the scores' sizes, or to scores turned so that the first half's are positive."""
-    r_version("idr")
-    first, second = first.align(second, join="inner")
-    sign = np.sign(first)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "scores")
-        scores = first.abs(), sign * second if signed else second.abs()
-        np.concatenate(scores).astype(float).tofile(path)
-        if ask_r("idr", path) == "failed":
-            raise NoResultError("its fit failed")
-        local = pd.Series(np.fromfile(path), first.index).sort_values(kind="stable")
-    overall = local.expanding().mean().reindex(first.index)
-    agree = np.sign(second) == sign
-    return ranking(overall[agree], sign[agree], overall[agree] <= LEVEL)
-
-
-def z_scores(tests: Tests) -> pd.Series:
-    signed = pairs(tests)
-    return np.sign(signed) * stats.norm.isf(signed.abs() / 2)
-
-
 def methods(case: Case) -> dict[str, Callable[[], Ranking]]:
-    """Name the methods that apply to a case, signrate first.
-
-    IDR reuses the tests of each half that "significant in both" made before it.
-    """
-    found = {"signrate": lambda: signrate(case)}
-    if case.kind == "guides":
-        changes = cache(lambda: [gene_changes(case, half) for half in (0, 1)])
-        return found | {
-            "Pooled Wilcoxon": lambda: benjamini_hochberg(wilcoxon_of_guides(case)),
-            "MAGeCK2": lambda: mageck(case),
-            "MAGeCK2, control guides": lambda: mageck(case, with_controls=True),
-            IN_BOTH: lambda: in_both(mageck(case, 0), mageck(case, 1)),
-            "IDR, unsigned": lambda: idr(*changes(), signed=False),
-            "IDR, signed": lambda: idr(*changes(), signed=True),
-        }
+    """Name the peers that apply to a case."""
+    if (cultures := case.cultures) is not None:
+        run = partial(mageck, case.path)
+        found = {"MAGeCK2": partial(run, cultures)}
+        if cultures.controls:
+            found["MAGeCK2, control guides"] = partial(run, cultures, with_controls=True)
+        return found | {IN_BOTH: lambda: in_both(run(cultures.half(0)), run(cultures.half(1)))}
 
     ignoring_ties = partial(wilcoxon_of_cells, test=rank_sum_ignoring_ties)
     pooled, of_half = {
         "counts": (
-            {"Pooled Wilcoxon": wilcoxon_of_cells, "Pooled Wilcoxon, ties ignored": ignoring_ties},
+            {"Wilcoxon": wilcoxon_of_cells, "Wilcoxon, ties ignored": ignoring_ties},
             wilcoxon_of_cells,
         ),
         "scores": ({"Pooled z": normal_test, "limma": limma}, normal_test),
-        "bulk": ({"Pooled Wilcoxon": wilcoxon_of_counts, "limma-voom": limma}, limma),
-        "profiles": ({"Pooled Wilcoxon": wilcoxon_of_profiles, "limma": limma}, limma),
-    }[case.kind]
-    for name, test in pooled.items():
-        found[name] = lambda test=test: benjamini_hochberg(test(case))
-    if case.sheet is not None and "half" not in read_sheet(case):
-        return found
-    halves = cache(lambda: [of_half(case, half) for half in (0, 1)])
-    return found | {
-        IN_BOTH: lambda: in_both(*map(benjamini_hochberg, halves())),
-        "IDR, unsigned": lambda: idr(*map(z_scores, halves()), signed=False),
-        "IDR, signed": lambda: idr(*map(z_scores, halves()), signed=True),
+        "bulk": ({"Wilcoxon": wilcoxon_of_counts, "limma-voom": limma}, limma),
+        "profiles": ({"Wilcoxon": wilcoxon_of_profiles, "limma": limma}, limma),
+        "trend": ({"limma": limma_trend}, limma_trend),
+    }["trend" if "trend" in case.settings else case.kind]
+    found = {
+        name: lambda test=test: benjamini_hochberg(test(case)) for name, test in pooled.items()
     }
+    sheet = None if case.sheet is None else read_sheet(case)
+    if case.kind == "bulk" and sheet["perturbation"].nunique() == 2:
+        found["PyDESeq2"] = partial(pydeseq2, case)
+    if sheet is None or "half" in sheet:
+        found[IN_BOTH] = lambda: in_both(*(benjamini_hochberg(of_half(case, n)) for n in (0, 1)))
+    return found

@@ -5,7 +5,7 @@ Nothing here uses signrate, so the held-out signs owe nothing to its scores.
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,23 @@ FAILED_DEPTH = 0.1  # Of the median well's counts.
 
 
 @dataclass(frozen=True)
+class Cultures:
+    """The columns of a table of guide counts that are compared, and its control targets."""
+
+    condition: str
+    treated: list[str]
+    reference: list[str]
+    controls: list[str]
+    paired: bool = False
+
+    def half(self, number: int) -> "Cultures":
+        """The last culture is the second half. A lone reference serves in both."""
+        own = slice(-1, None) if number else slice(-1)
+        reference = self.reference[own] if len(self.reference) > 1 else self.reference
+        return replace(self, treated=self.treated[own], reference=reference)
+
+
+@dataclass(frozen=True)
 class Case:
     """One input, in the files that every method starts from."""
 
@@ -33,6 +50,7 @@ class Case:
 
     Cells have these columns in their own file.
     """
+    cultures: Cultures | None = None
 
 
 @dataclass(frozen=True)
@@ -41,7 +59,11 @@ class Screen:
 
     title: str
     analysed: Callable[[Path], Case]
-    held_out: Callable[[], pd.DataFrame]
+    held_out: Callable[[], pd.DataFrame] | None
+    known: Callable[[], pd.Series] | None = None
+    """The published signs of some targets; 0 for those that should not move."""
+    thinned: Callable[[Path, np.random.Generator], Case] | None = None
+    """The same case, less one read in a thousand."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +73,8 @@ class Null:
     title: str
     draw: Callable[[Path, np.random.Generator], Case]
     runs: int = 20
-    idr_runs: int = 5
-    """IDR takes seconds on a large case."""
+    among_real: bool = False
+    """Whether true hits are present, so that a few false ones are allowed in every run."""
 
 
 def mirror(name: str) -> Path:
@@ -305,22 +327,114 @@ def control_wells_as_compounds(with_real: bool, folder: Path, rng: np.random.Gen
     return profile_case(folder, sheet if with_real else sheet[~treated])
 
 
-# HAP1: guide counts
+def dose_series() -> pd.DataFrame:
+    """Return the wells of the controls, and of the compounds that have three doses or more."""
+    wells = bbbc021()[1]
+    doses = wells.groupby("compound")["dose"].transform("nunique")
+    wells = wells[(doses >= 3) | (wells["compound"] == CONTROL)]
+    return wells.assign(perturbation=wells["compound"])
 
 
-def hap1_case(folder: Path) -> Case:
-    settings = {"reference": "HAP1_T0", "control": CONTROL_GUIDES}
-    return Case("guides", mirror("hart2017/reads_hap1.txt"), settings)
+def trend_case(folder: Path, rng: np.random.Generator | None = None) -> Case:
+    """With `rng`, a compound's wells on each plate get their doses at random."""
+    sheet = dose_series().query("replicate < 3").copy()
+    if rng is not None:
+        sheet["dose"] = sheet.groupby(["compound", "plate"])["dose"].transform(rng.permutation)
+        mock = ("mock " + sheet["compound"]).replace(f"mock {CONTROL}", CONTROL)
+        sheet["compound"] = sheet["perturbation"] = mock
+    case = profile_case(folder, sheet)
+    return replace(case, settings=case.settings | {"perturbation": "compound", "trend": "dose"})
 
 
-def gold_standard(name: str) -> pd.Index:
-    return pd.Index(pd.read_csv(mirror(f"hart2017/{name}.txt"), sep="\t")["GENE"])
+def bbbc021_slopes() -> pd.DataFrame:
+    """Give the third replicate's covariances with log dose, which have their slopes' signs."""
+    wells = dose_series().query("replicate == 3 and compound != @CONTROL")
+    changes = centred_on_plates(*bbbc021()).loc[wells.index]
+    logs = np.log10(wells["dose"].astype(float))
+    logs -= logs.groupby(wells["compound"]).transform("mean")
+    return changes.mul(logs, axis=0).groupby(wells["compound"]).mean()
 
 
-def hap1_changes() -> pd.DataFrame:
+# HAP1, Shalem and Freimer: guide counts
+
+HAP1 = Cultures("HAP1_T18", [f"HAP1_T18{letter}" for letter in "ABC"], ["HAP1_T0"], CONTROL_GUIDES)
+SHALEM = Cultures("drug", ["PLX14_R1", "PLX14_R2"], ["D14_R1", "D14_R2"], [])
+FREIMER = Cultures(
+    "IL2RA",
+    [f"Teff_D{donor}_CD25_high" for donor in (1, 2, 3)],
+    [f"Teff_D{donor}_CD25_low" for donor in (1, 2, 3)],
+    ["Non-Targeting Control"],
+    paired=True,
+)
+RESISTANCE_GENES = ["NF1", "MED12", "NF2", "CUL3", "TADA1", "TADA2B"]
+
+
+@cache
+def guide_counts(name: str) -> pd.DataFrame:
+    """Read a table of guide counts, indexed by guide and target."""
+    return pd.read_csv(mirror(name), sep="\t", index_col=[0, 1]).rename_axis(["sgRNA", "Gene"])
+
+
+hap1 = partial(guide_counts, "hart2017/reads_hap1.txt")
+shalem = partial(guide_counts, "shalem2014/counts.txt.gz")
+freimer = partial(guide_counts, "freimer2022/counts.txt")
+
+
+def guide_case(counts: Callable[[], pd.DataFrame], cultures: Cultures, folder: Path) -> Case:
+    counts()[cultures.treated + cultures.reference].to_csv(folder / "guides.txt", sep="\t")
+    settings = {
+        "samples": {cultures.condition: cultures.treated},
+        "reference": {cultures.condition: cultures.reference},
+    }
+    if cultures.controls:
+        settings["control"] = cultures.controls
+    return Case("guides", folder / "guides.txt", settings, cultures=cultures)
+
+
+hap1_case = partial(guide_case, hap1, HAP1)
+
+
+def guides_regrouped(
+    counts: Callable[[], pd.DataFrame], cultures: Cultures, folder: Path, rng: np.random.Generator
+) -> Case:
+    """Make up to 1,000 mock targets of four guides: control guides, or any if there are none."""
+    guides = counts()
+    if cultures.controls:
+        guides = guides.query("Gene in @cultures.controls")
+    targets = min(len(guides) // 4, 1000)
+    guides = guides.sample(4 * targets, random_state=rng).droplevel("Gene")
+    guides = guides.set_index(pd.Index(mocks(targets, each=4), name="Gene"), append=True)
+    return guide_case(lambda: guides, replace(cultures, controls=[]), folder)
+
+
+def target_changes(counts: pd.DataFrame, treated: str, reference: str, name: str) -> pd.DataFrame:
+    """Average the log fold changes, from the median guide's, between two patterns of columns."""
+    logs = np.log2(counts + 1)
+    changes = logs.filter(regex=treated).mean(axis=1) - logs.filter(regex=reference).mean(axis=1)
+    return (changes - changes.median()).groupby("Gene").mean().to_frame(name)
+
+
+def shalem_day_7() -> pd.DataFrame:
+    return target_changes(shalem(), "^PLX7", "^D7", SHALEM.condition)
+
+
+def freimer_later_screen() -> pd.DataFrame:
+    counts = guide_counts("freimer2022/followup_4bins.txt")
+    return target_changes(counts, r"MOI\d_High$", r"MOI\d_Low$", FREIMER.condition)
+
+
+def freimer_validated() -> pd.Series:
+    status = pd.read_csv(mirror("freimer2022/validated.csv"), index_col=0)["Validation_status"]
+    signs = {"Concordant & Decrease Target": -1, "Concordant & Increase Target": 1}
+    return status.map(signs).dropna()
+
+
+def hap1_known() -> pd.Series:
     """Essential genes fall. Non-essential ones do not move, so no hit among them is confirmed."""
-    signs = dict.fromkeys(gold_standard("CEGv2"), -1.0) | dict.fromkeys(gold_standard("NEGv1"), 0.0)
-    return pd.Series(signs).to_frame("HAP1_T18")
+    signs = {}
+    for name, sign in {"CEGv2": -1.0, "NEGv1": 0.0}.items():
+        signs |= dict.fromkeys(pd.read_csv(mirror(f"hart2017/{name}.txt"), sep="\t")["GENE"], sign)
+    return pd.Series(signs).filter(hap1().index.unique("Gene"))
 
 
 # Yeast: bulk counts of one mutant
@@ -335,19 +449,33 @@ def yeast() -> tuple[pd.DataFrame, dict[str, pd.Index]]:
     return counts[~counts.index.str.startswith("__")], strains
 
 
-def culture_case(folder: Path, name: str, treated: Any, controls: Any) -> Case:
-    sheet = pd.DataFrame(
-        {"perturbation": np.repeat([name, CONTROL], len(treated))}, [*treated, *controls]
-    )
-    if len(treated) >= 4:  # A half needs two cultures a side.
+def culture_case(
+    folder: Path, name: str, treated: Any, controls: Any, rng: np.random.Generator | None = None
+) -> Case:
+    """With `rng`, one read in a thousand is lost."""
+    labels = [name] * len(treated) + [CONTROL] * len(controls)
+    sheet = pd.DataFrame({"perturbation": labels}, [*treated, *controls])
+    if min(len(treated), len(controls)) >= 4:  # A half needs two cultures a side.
         sheet["half"] = sheet.groupby("perturbation").cumcount() % 2
-    yeast()[0][sheet.index].to_csv(folder / "counts.csv")
+    counts = yeast()[0][sheet.index]
+    if rng is not None:
+        counts = counts - rng.binomial(counts, 0.001)
+    counts.to_csv(folder / "counts.csv")
     return with_sheet(folder, "bulk", folder / "counts.csv", sheet, control=CONTROL)
 
 
-def yeast_case(side: int, folder: Path) -> Case:
+def yeast_case(
+    mutants: int, controls: int, folder: Path, rng: np.random.Generator | None = None
+) -> Case:
     strains = yeast()[1]
-    return culture_case(folder, "Snf2", strains["Snf2"][:side], strains["WT"][:side])
+    return culture_case(folder, "Snf2", strains["Snf2"][:mutants], strains["WT"][:controls], rng)
+
+
+def all_cultures_case(folder: Path, rng: np.random.Generator | None = None) -> Case:
+    """Include the ten cultures that the authors threw out."""
+    samples = pd.read_csv(mirror("schurch2016/samples.tsv"), sep="\t", index_col=0)
+    strains = samples.groupby("strain").groups
+    return culture_case(folder, "Snf2", strains["Snf2"], strains["WT"], rng)
 
 
 def yeast_changes() -> pd.DataFrame:
@@ -358,9 +486,11 @@ def yeast_changes() -> pd.DataFrame:
     return (mutant - wild_type).to_frame("Snf2").T
 
 
-def wild_type_against_itself(side: int, folder: Path, rng: np.random.Generator) -> Case:
+def wild_type_against_itself(
+    mutants: int, controls: int, folder: Path, rng: np.random.Generator
+) -> Case:
     cultures = rng.permutation(yeast()[1]["WT"])
-    return culture_case(folder, "mock 1", cultures[:side], cultures[side : 2 * side])
+    return culture_case(folder, "mock 1", cultures[:mutants], cultures[-controls:])
 
 
 def catalogue() -> Iterator[tuple[str, Screen, list[Null]]]:
@@ -375,27 +505,39 @@ def catalogue() -> Iterator[tuple[str, Screen, list[Null]]]:
         yield name, screen, [by_guide, shallow]
 
     case = partial(scores_case, fischer, ["b1", "b2"])
-    shuffled = Null("labels shuffled", case, 10, idr_runs=2)
+    shuffled = Null("labels shuffled", case, 3)
     yield "fischer", Screen("Fischer", case, fischer_changes), [shuffled]
     case = partial(scores_case, rohban, ["X1", "X2"])
-    shuffled = Null("labels shuffled", case, 3, idr_runs=1)
+    shuffled = Null("labels shuffled", case, 3)
     yield "rohban", Screen("Rohban", case, lambda: rohban()["X3"]), [shuffled]
 
     for plate in (2, 1):
         title, draw = f"DRIAD plate {plate}", partial(control_wells_as_drugs, plate)
         screen = Screen(title, partial(driad_case, plate), partial(driad_changes, plate))
-        alone = Null("control wells as drugs", partial(draw, 0), 10, idr_runs=2)
-        among = Null("the same, among 30 real drugs", partial(draw, 30), 3, idr_runs=1)
+        alone = Null("control wells as drugs", partial(draw, 0), 20)
+        among = Null("the same, among 30 real drugs", partial(draw, 30), 3, among_real=True)
         yield f"driad{plate}", screen, [alone, among]
 
     draw = control_wells_as_compounds
-    alone = Null("control wells as drugs", partial(draw, False), 10, idr_runs=2)
-    among = Null("the same, among the real drugs", partial(draw, True), 5, idr_runs=1)
+    alone = Null("control wells as drugs", partial(draw, False), 20)
+    among = Null("the same, among the real drugs", partial(draw, True), 3, among_real=True)
     yield "bbbc021", Screen("BBBC021", bbbc021_case, bbbc021_changes), [alone, among]
 
-    yield "hap1", Screen("HAP1", hap1_case, hap1_changes), []
+    shuffled = Null("doses shuffled", trend_case)
+    yield "trends", Screen("BBBC021, trends", trend_case, bbbc021_slopes), [shuffled]
 
-    for side in (8, 3):
-        screen = Screen(f"Yeast, {side} a side", partial(yeast_case, side), yeast_changes)
-        null = Null("wild type against itself", partial(wild_type_against_itself, side))
-        yield f"yeast{side}", screen, [null]
+    screen = Screen("HAP1", hap1_case, lambda: hap1_known().to_frame(HAP1.condition), hap1_known)
+    yield "hap1", screen, []
+    case, known = partial(guide_case, shalem, SHALEM), partial(pd.Series, 1, RESISTANCE_GENES)
+    null = Null("guides regrouped", partial(guides_regrouped, shalem, SHALEM))
+    yield "shalem", Screen("Shalem", case, shalem_day_7, known), [null]
+    case = partial(guide_case, freimer, FREIMER)
+    null = Null("control guides as targets", partial(guides_regrouped, freimer, FREIMER))
+    yield "freimer", Screen("Freimer", case, freimer_later_screen, freimer_validated), [null]
+
+    for sides in ((2, 2), (6, 2), (3, 3), (8, 8)):
+        case = partial(yeast_case, *sides)
+        screen = Screen("Yeast, {} v {}".format(*sides), case, yeast_changes, thinned=case)
+        null = Null("wild type against itself", partial(wild_type_against_itself, *sides), 40)
+        yield "yeast{}v{}".format(*sides), screen, [null]
+    yield "yeast96", Screen("Yeast, all 96", all_cultures_case, None, None, all_cultures_case), []
