@@ -13,7 +13,8 @@ import pandas as pd
 from scipy import sparse
 from timing import process, report
 
-from signrate.io.h5ad_writer import CountRows, writing
+from signrate.io.h5ad_writer import writing
+from signrate_paper.sources.storing import CountRows
 
 GUIDES_PER_CELL, CONTROL_GUIDES, UMIS, LANES = 30, 100, 4000, 8
 ANALYSIS = """

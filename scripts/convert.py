@@ -1,4 +1,4 @@
-"""Turn counts that came as text into one h5ad."""
+"""Parse counts that came as text into one HDF5 file."""
 
 from pathlib import Path
 
@@ -8,5 +8,4 @@ from signrate.settings import Settings
 
 name = snakemake.wildcards.analysis
 announce(f"Converting the counts of {name}")
-# Of the design, only the label columns matter here, and those are a parameter.
 convert(Settings.read(snakemake.config["analyses"][name]), Path(snakemake.output.data))

@@ -6,7 +6,7 @@ import numpy as np
 
 from job import snakemake
 from signrate.export import paragraphs
-from signrate.io import open_converted, open_screen
+from signrate.io import open_screen
 from signrate.scoring import pipeline
 from signrate.scoring.scorer import Scorer
 from signrate.settings import Settings
@@ -17,10 +17,8 @@ def open_scorer() -> Scorer:
     given, params, name = snakemake.input, snakemake.params, snakemake.wildcards.analysis
     # Later rules' settings are only announced here, so they must not be parameters.
     settings = Settings.read(snakemake.config["analyses"][name] | params.settings)
-    if given.converted:
-        screen = open_converted(given.converted[0], settings, snakemake.threads)
-    elif settings.path:
-        screen = open_screen(settings.path, settings, snakemake.threads)
+    if settings.path:
+        screen = open_screen(settings.path, settings, snakemake.threads, *given.converted)
     else:
         from signrate.simulate.screen import simulate_screen
 

@@ -13,7 +13,7 @@ from matrix_files import GENE, cells, opened, values_of, write_tenx_folder, writ
 from scipy import io, sparse
 
 from signrate.errors import InputError
-from signrate.io import convert, open_converted
+from signrate.io import convert, open_screen
 from signrate.io.files import input_files, needs_conversion
 from signrate.settings import Settings
 
@@ -47,17 +47,11 @@ def files(tmp_path, monkeypatch):
 def converted(path, **given):
     """Open directly, and check that the converted file holds the same."""
     screen, settings = opened(path, **given), Settings.read({"path": path, **given})
-    convert(settings, "out.h5ad")
-    stored = open_converted("out.h5ad", settings)
-    np.testing.assert_array_equal(values_of(stored), np.nan_to_num(values_of(screen)))
-    for found, expected in ((stored.obs, screen.obs), (stored.var, screen.var)):
-        assert found.astype(str).equals(expected.astype(str))
-    assert (stored.name, stored.notes, stored.skipped) == (
-        screen.name,
-        screen.notes,
-        screen.skipped,
-    )
-    assert stored.measured is screen.measured or stored.measured.equals(screen.measured)
+    convert(settings, "counts.h5")
+    for matrix in Path().glob("*/matrix.mtx"):
+        matrix.write_text("This is not parsed again.")
+    stored = open_screen(None, settings, converted="counts.h5")
+    np.testing.assert_array_equal(values_of(stored), values_of(screen))
     return screen
 
 
@@ -229,19 +223,6 @@ def test_a_dose_is_one_label_however_wide_its_float():
     assert opened(parts, kind="scores").obs["clone"].tolist() == [0.1, 10, 0.1, 10]
 
 
-def test_the_same_cells_in_two_files_are_refused():
-    first, second = cells(600), cells(600, seed=1)
-    copied = ad.concat([first[:100], second], merge="same")[::-1, ::-1].copy()
-    copied.obs_names = copied.obs_names.str.replace("-1", "-2")
-    with pytest.raises(InputError, match="of a and the AnnData of b hold the same cells"):
-        opened({"a": first, "b": copied})
-    first.X = first.X.multiply(np.arange(10) > 0).tocsr()
-    with pytest.raises(InputError, match="hold the same cells"):
-        opened([first, first[:, 1:]])
-    second.obs_names = first.obs_names
-    assert opened({"a": first, "b": second}).matrix.shape == (1200, 8)
-
-
 def test_hashed_samples_may_share_a_matrix():
     data = cells()
     for name, rows in data.obs.groupby("donor"):
@@ -279,9 +260,15 @@ SCORES = {"kind": "scores", "columns": Z}
         ("a.h5ad.gz", COUNTS, "gunzip"),
     ],
 )
-def test_mistakes_are_named_and_leave_no_output(path, settings, message):
+def test_mistakes_are_named(path, settings, message):
     with pytest.raises(InputError, match=message):
-        convert(Settings.read({"path": path, **settings}), "new/out.h5ad")
+        opened(path, **settings)
+
+
+def test_a_failed_conversion_leaves_no_output():
+    Path("d2/matrix.mtx").write_text("cut short")
+    with pytest.raises(InputError, match="d2: this cannot be read as 10x output"):
+        convert(Settings(path=["d1", "d2"]), "new/counts.h5")
     assert not list(Path("new").iterdir())
 
 

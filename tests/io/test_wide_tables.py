@@ -226,7 +226,7 @@ def wells(**columns):
     return pd.DataFrame(values, columns=names).assign(drug=["c", "x"] * 6, **columns)
 
 
-@pytest.mark.parametrize("name", ["Final conc. (nM)", "amount", "q7"])
+@pytest.mark.parametrize("name", ["Final conc. (nM)", "amount", "q7", "cells_dose"])
 def test_a_dose_under_any_name_is_asked_about(read, name):
     text = wells(**{name: [0, 1, 0, 10] * 3}).to_csv(index=False)
     with pytest.raises(InputError, match=r"only a few values recur.*`ignore: "):
@@ -251,7 +251,8 @@ def test_measurements_are_chosen_by_name_or_pattern(read):
     screen = read(table, "profiles", measurements=["Cells_*", "nuclei_1", "time"])
     assert screen.var.index.tolist() == ["cells_0", "cells_1", "cells_2", "nuclei_1", "time"]
     np.testing.assert_allclose(values_of(screen), table[screen.var.index])
-    assert "not among them: 'nuclei_0', 'nuclei_2', 'age', 'Cells_ImageNumber'" in screen.notes[0]
+    assert not screen.notes
+    assert "not among them: 'Cells_ImageNumber', 'time'" in read(table, "profiles").notes[0]
     assert {"drug", "age"} <= set(screen.obs)
     with pytest.raises(InputError, match=r"'nucleus_1', which fits no column.*'nuclei_1'"):
         read(table, "profiles", measurements="nucleus_1")

@@ -125,6 +125,16 @@ def test_two_wells_cannot_tell_and_do_not_say_no():
     assert result.summary()[0].startswith("Cannot tell") and "unit: cell" in repr(result)
 
 
+@pytest.mark.parametrize("held_bytes", [0, 1e9])
+def test_the_same_cells_in_two_files_are_refused(held_bytes, monkeypatch):
+    monkeypatch.setattr(runs, "_HELD_BYTES", held_bytes)
+    data = pooled()
+    data.X[:, 7] = np.arange(data.n_obs) % 20 > 0  # The copy lacks this gene of low counts.
+    copy = data[::-1, np.delete(np.arange(data.n_vars), 7)[::-1]].copy()
+    with pytest.raises(sr.InputError, match="cells are copies"):
+        sr.analyze({"a": data, "b": copy}, perturbation="target", control=LABELS["control"])
+
+
 def assert_same_scores(one, other, rows=slice(None), genes=slice(None)):
     """Compare `one` with these `rows` and `genes` of the `other`."""
     for name, layer in one.layers().items():

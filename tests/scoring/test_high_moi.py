@@ -11,7 +11,7 @@ from workflow_runs import run, table
 
 import signrate as sr
 from signrate.draft import draft_config
-from signrate.io import convert, open_converted, open_screen
+from signrate.io import convert, open_screen
 from signrate.scoring import high_moi, pipeline
 from signrate.settings import Settings
 from signrate.store.files import read_scores
@@ -204,8 +204,8 @@ def test_lanes_of_cell_ranger_give_the_same_when_converted(screen, result, tmp_p
     guides.to_csv(reference := tmp_path / "guides.csv", index_label="id")
     paths = {"path": [str(tmp_path / "first.h5"), str(folder)], "feature_reference": str(reference)}
     settings = Settings.read(SETTINGS | paths | {"strata": []})
-    convert(settings, tmp_path / "input.h5ad")
-    scorer = pipeline.plan(open_converted(tmp_path / "input.h5ad", settings), settings)
+    convert(settings, tmp_path / "counts.h5")
+    scorer = pipeline.plan(open_screen(None, settings, None, tmp_path / "counts.h5"), settings)
     assert_same(pipeline.score(scorer), result.scores)
 
 

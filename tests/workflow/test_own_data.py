@@ -59,7 +59,7 @@ def files(folder):
 def test_only_the_users_analysis_runs_and_nothing_is_copied(folder):
     assert [path.name for path in (folder / "results").iterdir()] == ["mine"]
     assert not (folder / "resources").exists()
-    assert not (folder / "results/mine/work/input.h5ad").exists()
+    assert not (folder / "results/mine/work/counts.h5").exists()
 
 
 def test_scattered_jobs_and_the_loaded_folder_give_the_librarys_numbers(folder):

@@ -89,9 +89,9 @@ def scoring_code(*packages):
 
 
 def converted_of(wildcards):
-    """The h5ad copy of counts that came as text, if they did."""
+    """The HDF5 copy of counts that came as text, if they did."""
     needed = needs_conversion(SCREENS[wildcards.analysis])
-    return [f"<results>/{wildcards.analysis}/work/input.h5ad"] if needed else []
+    return [f"<results>/{wildcards.analysis}/work/counts.h5"] if needed else []
 
 
 def source_options(wildcards):
@@ -106,11 +106,6 @@ def share(*groups):
         return {key: value for group in groups for key, value in located.part(group).items()}
 
     return settings
-
-
-def label_columns(wildcards):
-    settings = SCREENS[wildcards.analysis]
-    return [settings.replicate, settings.guide, settings.moi, *settings.label_columns()]
 
 
 def all_settings(wildcards):

@@ -66,7 +66,7 @@ rule convert:
     input:
         files=inputs(counts_of),
     output:
-        data="<results>/{analysis}/work/input.h5ad",
+        data="<results>/{analysis}/work/counts.h5",
     log:
         "<logs>/convert/{analysis}.log",
     priority: 10
@@ -77,7 +77,6 @@ rule convert:
         **needs(by_size(2000, 10000), by_size(10, 5)),
     params:
         settings=share(InputSettings),
-        columns=label_columns,
         files=counts_of,
         contents=contents(counts_of),
         code=scoring_code(),

@@ -2,8 +2,8 @@ import math
 
 # The SLURM plugin ignores `mem_mb` when a site's profile sets `mem_mb_per_cpu`.
 MEMORY_PER_CPU = "mem_mb_per_cpu" in (workflow.resource_settings.default_resources or ())
-# Files that are read a piece at a time. Any other is parsed whole.
-STREAMED = (".h5ad", ".h5mu", ".h5", ".hdf5", ".gctx")
+# Files that are read a piece at a time, if need be after `convert`. Any other is parsed whole.
+STREAMED = (".h5ad", ".h5mu", ".h5", ".hdf5", ".gctx", ".mtx", ".mtx.gz")
 
 
 def megabytes(files):
@@ -20,8 +20,7 @@ def reading_memory(base):
     """Text and workbooks take several times their size to parse, and more if compressed."""
 
     def amount(wildcards, input):
-        parsed = [] if input.converted else input.files
-        parsed = [path for path in parsed if not path.lower().endswith(STREAMED)]
+        parsed = [path for path in input.files if not path.lower().endswith(STREAMED)]
         packed = [path for path in parsed if not path.lower().endswith((".csv", ".tsv", ".txt"))]
         return base + 6 * megabytes(parsed) + 24 * megabytes(packed)
 

@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from signrate.io.opening import convert, open_converted, open_screen
+    from signrate.io.opening import convert, open_screen
 
-__all__ = ["convert", "open_converted", "open_screen"]
+__all__ = ["convert", "open_screen"]
 
 
 def __getattr__(name: str) -> Any:

@@ -41,8 +41,8 @@ class LabelFile:
     path: Path
     id: Any = None
     sheet: str | None = None
-    # The ids of a sample sheet, by the columns sought. Hundreds of files may share one sheet.
-    sample_ids: dict[tuple[str, ...], Any] = field(default_factory=dict, compare=False, repr=False)
+    # The table as read, by the columns sought. Hundreds of files may share it.
+    opened: dict[tuple[str, ...], Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def id_columns(self) -> list[str]:
@@ -55,6 +55,7 @@ class InputFile:
     """One file, 10x folder or object in memory (`data`), with the settings that apply to it.
 
     `suffix` chooses the format. `inherited` names the settings that came from the analysis.
+    `parsed` is the file and the key under which `convert` has left the counts.
     """
 
     name: str
@@ -72,6 +73,7 @@ class InputFile:
     modality: str | None = None
     sheet: str | None = None
     inherited: frozenset[str] = frozenset()
+    parsed: tuple[str | Path, str] | None = None
 
     def fixed_labels(self, settings: Settings) -> dict[str, object]:
         """Return the labels that hold for the whole file, under the analysis's spelling."""

@@ -60,7 +60,7 @@ def _read(file: InputFile, settings: Settings, threads: int | None) -> Screen:
     path, is_text = str(file.path), file.suffix == ".gct"
     if file.gene_labels is None:
         return read_gct(path) if is_text else read_gctx(path)
-    table = LabelTable(file.gene_labels, several(file.columns.get("gene")))
+    table = LabelTable.of(file.gene_labels, several(file.columns.get("gene")))
     if is_text:
         whole = read_gct(path)
         joined = table.join(whole.var, path)

@@ -74,7 +74,7 @@ def _read_object(data: Any, file: InputFile, threads: int | None) -> Screen:
     values = matrices[chosen]
     on_disk = isinstance(values, h5py.HLObject)
     name = f"{chosen} of {file.name}"
-    matrix = _disk_matrix(values) if on_disk else MemoryMatrix(values, name, threads)
+    matrix = DiskMatrix.of_anndata(values) if on_disk else MemoryMatrix(values, name, threads)
     var = data.raw.var if chosen == "raw" and "raw" not in data.layers else data.var
     return _assemble(file.name, data.obs, var, matrix, matrices, data.uns.get, data.varm.get)
 
@@ -99,7 +99,7 @@ def _read_group(group: h5py.Group, file: InputFile) -> Screen:
     try:
         obs = read_frame(group["obs"])
         var = read_frame(group["raw/var" if stored.name.endswith("/raw/X") else "var"])
-        matrix = _disk_matrix(stored)
+        matrix = DiskMatrix.of_anndata(stored)
     except (KeyError, ValueError) as error:
         raise InputError(f"{file.name} is not a complete h5ad file: {error}") from error
     if matrix.shape != (len(obs), len(var)):
@@ -123,14 +123,6 @@ def _stored_modality(root: h5py.File, modality: str | None, name: str) -> h5py.G
 def _stored_matrices(group: h5py.Group) -> dict[str, Any]:
     keys = {"X": "X", "raw": "raw/X", **{key: f"layers/{key}" for key in group.get("layers", ())}}
     return {name: group[key] for name, key in keys.items() if key in group}
-
-
-def _disk_matrix(stored: Any) -> DiskMatrix:
-    if isinstance(stored, h5py.Dataset):
-        return DiskMatrix(stored, stored.shape)
-    n_rows, n_genes = map(int, stored.attrs["shape"])
-    by_gene = stored.attrs["encoding-type"] in ("csc_matrix", b"csc_matrix")
-    return DiskMatrix(stored, (n_rows, n_genes), by_gene=by_gene)
 
 
 def _choose_layer(file: InputFile, matrices: Mapping[str, Any]) -> str:

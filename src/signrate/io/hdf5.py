@@ -32,7 +32,7 @@ from signrate.io.matrix import (
 from signrate.kernels import kernel, thread_count
 from signrate.labels import text_of
 from signrate.progress import progress
-from signrate.sparse import compress, split, transpose
+from signrate.sparse import compress, ranges, split, transpose
 
 _PIECE = 1 << 23  # Entries read at a time.
 _GAP = 1 << 13  # Unwanted entries that are quicker to read than to step over.
@@ -90,8 +90,7 @@ class _Piece(NamedTuple):
     lasts: np.ndarray
 
     def covered(self) -> np.ndarray:
-        sizes = self.lasts - self.firsts
-        return np.repeat(self.lasts - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+        return ranges(self.firsts, self.lasts - self.firsts)
 
 
 class DiskMatrix:
@@ -102,6 +101,15 @@ class DiskMatrix:
         self._path, self._key = Path(stored.file.filename).absolute(), stored.name
         self._name = f"{stored.name.lstrip('/')} of {stored.file.filename}"
         self._is_dense = isinstance(stored, h5py.Dataset)
+
+    @classmethod
+    def of_anndata(cls, stored: Any) -> "DiskMatrix":
+        """Open a matrix as anndata writes it."""
+        if isinstance(stored, h5py.Dataset):
+            return cls(stored, stored.shape)
+        n_rows, n_genes = map(int, stored.attrs["shape"])
+        by_gene = stored.attrs["encoding-type"] in ("csc_matrix", b"csc_matrix")
+        return cls(stored, (n_rows, n_genes), by_gene=by_gene)
 
     @cached_property
     def _layout(self) -> _Layout:
@@ -187,11 +195,11 @@ class DiskMatrix:
             if self._is_dense:
                 values = _read_ranges(stored, piece.firsts, piece.lasts)
                 return compress(numeric(values, self._name), 1), wanted
-            ranges = indptr[piece.firsts], indptr[piece.lasts]
+            ends = indptr[piece.firsts], indptr[piece.lasts]
             data, indices = (
-                _read_plain(stored[key], *ranges, places)
+                _read_plain(stored[key], *ends, places)
                 if len(places)
-                else _read_ranges(stored[key], *ranges)
+                else _read_ranges(stored[key], *ends)
                 for key, places in zip(_SPARSE_ARRAYS, self._layout.places, strict=True)
             )
         bounds = np.r_[0, np.cumsum(indptr[covered + 1] - indptr[covered])]
@@ -256,9 +264,9 @@ def _read_plain(
     A tile's cells lie all over the file. HDF5 takes five times as long over each, on one thread.
     """
     out, size = np.empty((stops - starts).sum(), array.dtype), (array.chunks or array.shape)[0]
-    ranges = np.column_stack([starts, stops]) * out.itemsize
+    spans = np.column_stack([starts, stops]) * out.itemsize
     with Path(array.file.filename).open("rb") as stream:
-        if not _read_bytes(stream.fileno(), places, size * out.itemsize, ranges, out.view("u1")):
+        if not _read_bytes(stream.fileno(), places, size * out.itemsize, spans, out.view("u1")):
             raise OSError(f"{array.name} is cut short, or its disk failed")
     return out
 
@@ -270,12 +278,12 @@ _pread: Any = types.ExternalFunction(
 
 @kernel
 def _read_bytes(
-    descriptor: int, places: np.ndarray, size: int, ranges: np.ndarray, out: np.ndarray
+    descriptor: int, places: np.ndarray, size: int, spans: np.ndarray, out: np.ndarray
 ) -> bool:
     """Read ranges of bytes from chunks of `size` without the GIL, and say whether all came."""
     done = 0
-    for line in range(len(ranges)):
-        first, last = ranges[line, 0], ranges[line, 1]
+    for line in range(len(spans)):
+        first, last = spans[line, 0], spans[line, 1]
         while first < last:
             number, within = divmod(first, size)
             wanted = min(last - first, size - within, len(out) - done)

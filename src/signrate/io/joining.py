@@ -16,7 +16,7 @@ from signrate.io.files import InputFile, LabelFile, replicate_column
 from signrate.io.guide_calls import CALLS
 from signrate.io.ids import LEAST_OVERLAP, Ids, match
 from signrate.io.screen import Screen
-from signrate.io.tables import UNNAMED, column, find_column, label_table
+from signrate.io.tables import UNNAMED, column, find_column, is_row_numbers, label_table
 from signrate.labels import as_labels, likeness, text_of, unique_ids, without_unused
 from signrate.settings import Settings
 
@@ -118,23 +118,19 @@ class Labeller:
 
     def __init__(self, files: list[InputFile], settings: Settings) -> None:
         self._settings = settings
-        self._latest: LabelTable | None = None
         self._last_user = {_identity(file.labels): file for file in files if file.labels}
         # For each table, by the number of each row, the name of the file that it labelled.
         self._owners: dict[object, np.ndarray] = {}
         self._left_unlabelled: set[object] = set()
 
-    def label(self, screen: Screen, file: InputFile) -> tuple[Screen, np.ndarray]:
-        """Return the screen with its labels, and which of its rows the table has."""
+    def label(self, screen: Screen, file: InputFile) -> Screen:
+        """Return the screen with its labels."""
         if file.labels is None:
-            return screen, np.ones(len(screen.obs), bool)
+            return screen
         are_cells = self._settings.kind == "counts"
         wanted = list(file.stored_columns(self._settings).values())
         wanted += [CALLS] if are_cells else []
-        whole = self._latest
-        if whole is None or (whole.file, whole.wanted) != (file.labels, wanted):
-            whole = self._latest = LabelTable(file.labels, wanted)
-        table = whole
+        table = whole = LabelTable.of(file.labels, wanted)
         for name, label in file.fixed_labels(self._settings).items():
             table = table.where(name, text_of(label))
         joined = table.join(screen.obs, file.name)
@@ -167,7 +163,7 @@ class Labeller:
             lost_samples = joined.by_id and not are_cells and used.mean() > 0.5
             if identity in self._left_unlabelled or lost_samples:
                 notes += whole.notes_on_unused(used, joined.key_names)
-        return replace(screen, obs=joined.labels, notes=notes), joined.rows >= 0
+        return replace(screen, obs=joined.labels, notes=notes)
 
 
 def _identity(table: LabelFile) -> tuple[Path, str | None]:
@@ -180,14 +176,25 @@ class LabelTable:
     `wanted` names the columns that the analysis uses. They take those spellings.
     """
 
-    def __init__(
-        self, file: LabelFile, wanted: Sequence[str], table: pd.DataFrame | None = None
-    ) -> None:
-        self.file, self.wanted = file, wanted
-        self.table = label_table(file, wanted) if table is None else table
+    def __init__(self, file: LabelFile, wanted: Sequence[str], table: pd.DataFrame) -> None:
+        self.file, self.wanted, self.table = file, wanted, table
         self._columns = [_Column(values) for _, values in self.table.items()]
         self._groups: dict[tuple[str, ...], _Groups] = {}
         self._parts: dict[str, dict[object, LabelTable]] = {}
+
+    @classmethod
+    def of(cls, file: LabelFile, wanted: Sequence[str]) -> "LabelTable":
+        """Read the table, unless that has been done."""
+        if tuple(wanted) not in file.opened:
+            file.opened[tuple(wanted)] = cls(file, wanted, label_table(file, wanted))
+        return file.opened[tuple(wanted)]
+
+    @cached_property
+    def possible_ids(self) -> list[Ids]:
+        """The labels of each column that could hold the ids of samples."""
+        named = [self._named(name) for name in self.file.id_columns]
+        is_numbered = len(self._columns) > 1 and is_row_numbers(self._columns[0].values)
+        return [one.ids for one in named or self._columns[is_numbered:]]
 
     def _named(self, name: str) -> _Column:
         place = find_column(self.table, name)

@@ -89,44 +89,11 @@ class MemoryMatrix:
 
 
 @dataclass(frozen=True)
-class GeneSubset:
-    """The ascending columns `kept` of another matrix."""
-
-    whole: Matrix
-    kept: np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.whole.shape[0], len(self.kept)
-
-    @property
-    def by_gene(self) -> bool:
-        return self.whole.by_gene
-
-    def most_entries(self) -> np.ndarray:
-        return self.whole.most_entries()
-
-    def read(
-        self, rows: np.ndarray, genes: np.ndarray, threads: int | None
-    ) -> tuple[sparse.csr_array, np.ndarray]:
-        return self.whole.read(rows, self.kept[genes], threads)
-
-    def blocks(self, threads: int | None) -> Iterator[Block]:
-        places = places_of(self.kept, self.whole.shape[1])
-        for rows, genes, values in self.whole.blocks(threads):
-            columns = np.flatnonzero(places[genes] >= 0)
-            piece = select([(values, np.arange(len(rows)))], columns, len(values.data))
-            yield rows, places[genes[columns]], piece
-
-    def dense(self, rows: np.ndarray, genes: np.ndarray) -> np.ndarray:
-        return self.whole.dense(rows, self.kept[genes])
-
-
-@dataclass(frozen=True)
 class StackedMatrix:
     """Matrices one under another; part i's genes are the columns `columns[i]` of the whole.
 
-    Genes that a part lacks are NaN in `dense`, and have no entries otherwise.
+    A column of -1 leaves a gene out. Genes that a part lacks are NaN in `dense`, and have no
+    entries otherwise.
     """
 
     parts: Sequence[Matrix]
@@ -156,9 +123,14 @@ class StackedMatrix:
     def blocks(self, threads: int | None) -> Iterator[Block]:
         for first, part, columns in zip(self._firsts, self.parts, self.columns, strict=False):
             for rows, genes, values in part.blocks(threads):
-                yield first + rows, columns[genes], values
+                kept = np.flatnonzero(columns[genes] >= 0)
+                if len(kept) < len(genes):
+                    values = select([(values, np.arange(len(rows)))], kept, len(values.data))
+                yield first + rows, columns[genes[kept]], values
 
     def dense(self, rows: np.ndarray, genes: np.ndarray) -> np.ndarray:
+        if len(self.parts) == 1:  # Some genes of one matrix, in their order.
+            return self.parts[0].dense(rows, np.flatnonzero(self.columns[0] >= 0)[genes])
         values, order = np.full((len(rows), len(genes)), np.nan), np.argsort(rows)
         for part, own_rows, own_genes, lines, places in self._shares(rows[order], genes):
             values[np.ix_(order[lines], places)] = part.dense(own_rows, own_genes)
@@ -172,7 +144,8 @@ class StackedMatrix:
         self, rows: np.ndarray, genes: np.ndarray
     ) -> Iterator[tuple[Matrix, np.ndarray, np.ndarray, slice, np.ndarray]]:
         """Yield each part with its share of the rows and genes, and where both go in the result."""
-        wanted, cuts = places_of(genes, self.shape[1]), np.searchsorted(rows, self._firsts)
+        wanted = places_of(genes, self.shape[1] + 1)  # The last serves the columns of -1.
+        cuts = np.searchsorted(rows, self._firsts)
         for number in np.flatnonzero(np.diff(cuts)).tolist():
             lines, places = slice(cuts[number], cuts[number + 1]), wanted[self.columns[number]]
             own_rows, own_genes = rows[lines] - self._firsts[number], np.flatnonzero(places >= 0)

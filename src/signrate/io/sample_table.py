@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,8 +16,9 @@ from signrate.guesses import (
     without_metadata,
 )
 from signrate.io import table_files
-from signrate.io.files import InputFile, LabelFile
+from signrate.io.files import InputFile
 from signrate.io.ids import FILE_SUFFIX, Ids, match
+from signrate.io.joining import LabelTable
 from signrate.io.matrix import MemoryMatrix
 from signrate.io.programs import Program, present, program_of, with_header
 from signrate.io.screen import Format, Screen
@@ -26,8 +26,6 @@ from signrate.io.tables import (
     column,
     find_column,
     gene_notes,
-    is_row_numbers,
-    label_table,
     matching,
     number_columns,
     table_of,
@@ -82,7 +80,9 @@ def read_samples(file: InputFile, settings: Settings, threads: int | None) -> Sc
         table = table.replace(program.missing, None)
     is_number = number_columns(table)
     has_metadata = any(map(is_metadata, table.columns))
-    sheet = _sheet_ids(file.labels, own_labels) if file.labels and not has_metadata else []
+    sheet = []
+    if file.labels and not has_metadata:
+        sheet = LabelTable.of(file.labels, own_labels).possible_ids
     if program or not (has_metadata or _rows_are_samples(table, is_number, sheet, file, settings)):
         parts = _samples_in_columns(table, is_number, sheet, program, file, settings)
     else:
@@ -137,18 +137,6 @@ def _share_in(sheet: list[Ids], names: pd.Series, within: bool) -> float:
     own = Ids(as_labels(names.iloc[:: len(names) // _SAMPLED_IDS + 1], sort=False).categories)
     found = max(np.count_nonzero(match(own, ids, within=within) >= 0) for ids in sheet)
     return found / max(len(own.exact), 1)
-
-
-def _sheet_ids(labels: LabelFile, wanted: Sequence[str]) -> list[Ids]:
-    """Return the labels in each column of a sample sheet that could hold the samples' ids."""
-    if tuple(wanted) not in labels.sample_ids:
-        named, table = labels.id_columns, label_table(labels, wanted)
-        columns = [column(table, name) for name in named] or [cells for _, cells in table.items()]
-        if not named and columns[1:] and is_row_numbers(columns[0]):
-            del columns[0]
-        ids = [Ids(as_labels(cells, sort=False).categories) for cells in columns]
-        labels.sample_ids[tuple(wanted)] = ids
-    return labels.sample_ids[tuple(wanted)]
 
 
 def _samples_in_columns(
@@ -310,14 +298,16 @@ def _samples_in_rows(
     if others := [name for name in others if not is_metadata(name)]:
         note += f" These columns of numbers are not among them: {listing(others)}."
     is_bare = obs.shape[1] <= 1
-    return _Parts(obs.drop(columns="", errors="ignore"), var, values, [note], is_bare)
+    notes = [] if settings.measurements else [note]
+    return _Parts(obs.drop(columns="", errors="ignore"), var, values, notes, is_bare)
 
 
 def _in_families(names: pd.Index, is_number: np.ndarray) -> np.ndarray:
     """Say which columns are one of a series, such as 'feature_7' or 'Cells_AreaShape_Area'."""
     words = [re.split(r"[\W_]", name, maxsplit=1)[0] for name in names]
     sizes = Counter(word for word, counts in zip(words, is_number, strict=True) if counts)
-    return np.array([sizes[word] >= 3 for word in words]) | matching(names, _CELLPROFILER)
+    in_series = np.array([sizes[word] >= 3 for word in words]) | matching(names, _CELLPROFILER)
+    return in_series & ~names.isin(columns_named(names, "dose", "time"))
 
 
 def _design_like(

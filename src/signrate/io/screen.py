@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from signrate.io.files import InputFile
-from signrate.io.matrix import GeneSubset, Matrix
+from signrate.io.matrix import Matrix, StackedMatrix
 from signrate.settings import Settings
 
 
@@ -59,7 +59,8 @@ class Screen:
         """Return the screen with only the genes that the mask `kept` marks."""
         if kept.all():
             return self
-        matrix = GeneSubset(self.matrix, np.flatnonzero(kept))
+        columns = np.where(kept, kept.cumsum() - 1, -1).astype(np.int32)
+        matrix = StackedMatrix([self.matrix], [columns], (self.matrix.shape[0], int(kept.sum())))
         return replace(self, var=self.var[kept], matrix=matrix)
 
 

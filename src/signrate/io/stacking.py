@@ -1,7 +1,7 @@
 """Stack the screens of several files into one, joining genes by id."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,53 +9,39 @@ import pandas as pd
 
 from signrate.errors import InputError, listing
 from signrate.io.files import replicate_column
-from signrate.io.ids import bases_of
 from signrate.io.matrix import Matrix, StackedMatrix
 from signrate.io.screen import Screen
 from signrate.labels import as_labels, distinct_names, likeness, lookalike_error, unused_name
 from signrate.settings import Settings
 
-_SAMPLED_CELLS = 200
-_TOP_GENES = 5
+
+def stacked(screens: list[Screen], settings: Settings) -> Screen:
+    """Return the files' screens as one."""
+    return screens[0] if len(screens) == 1 else _Stack(screens, settings).whole()
 
 
-@dataclass
-class Stack:
-    """The files so far. Genes take places as they appear, so earlier files never need rewriting."""
+class _Stack:
+    """Several files. `genes` are in the order in which they appear, with each file's `places`."""
 
-    settings: Settings
-    screens: list[Screen] = field(default_factory=list)
-    places: list[np.ndarray] = field(default_factory=list)
-    _genes: dict[str, int] = field(default_factory=dict)
-
-    @property
-    def n_genes(self) -> int:
-        return len(self._genes)
-
-    def add(self, screen: Screen) -> np.ndarray:
-        """Record a file, and return the places of its genes."""
-        ids = screen.var.index
-        if self.screens and ids.equals(self.screens[0].var.index):
-            places = self.places[0]
-        else:
-            for one in [*self.screens[:1], screen] if self.screens else []:
-                if one.var.index.has_duplicates:
-                    repeated = listing(one.var.index[one.var.index.duplicated()].unique())
-                    raise InputError(
-                        f"{one.name}: genes are repeated, so they cannot be matched with those of "
-                        f"the other files: {repeated}. Name an annotation in `columns: {{gene: }}`."
-                    )
-            names = distinct_names(ids)
-            places = np.array([self._genes.setdefault(name, len(self._genes)) for name in names])
-        self.screens.append(screen)
-        self.places.append(places)
-        return places
+    def __init__(self, screens: list[Screen], settings: Settings) -> None:
+        self.screens, self.settings = screens, settings
+        self._replicate = replicate_column(settings)
+        ids = [screen.var.index for screen in screens]
+        if all(own.equals(ids[0]) for own in ids):
+            self.genes, self.places = distinct_names(ids[0]), [np.arange(len(ids[0]))] * len(ids)
+            return
+        for screen, own in zip(screens, ids, strict=True):
+            if own.has_duplicates:
+                raise InputError(
+                    f"{screen.name}: genes are repeated, so they cannot be matched with those of "
+                    f"the other files: {listing(own[own.duplicated()].unique())}. Name an "
+                    "annotation in `columns: {gene: }`."
+                )
+        self.genes = ids[0].append(ids[1:]).unique().astype(object).rename(None)
+        self.places = [self.genes.get_indexer(own) for own in ids]
 
     def whole(self) -> Screen:
-        """Return the files as one screen."""
         first, *others = screens = self.screens
-        if not others:
-            return first
         obs = self._obs()
         skipped: Counter[tuple[str, str]] = Counter()
         for what, reason, rows in (entry for screen in screens for entry in screen.skipped):
@@ -81,7 +67,7 @@ class Stack:
         )
 
     def _stacked(self, matrices: list[Matrix], n_rows: int) -> Matrix:
-        return StackedMatrix(matrices, self.places, (n_rows, self.n_genes))
+        return StackedMatrix(matrices, self.places, (n_rows, len(self.genes)))
 
     def _calls(self) -> pd.DataFrame | None:
         tables = [screen.calls for screen in self.screens if screen.calls is not None]
@@ -110,10 +96,6 @@ class Stack:
         columns[unused_name("file", names)] = pd.Categorical.from_codes(codes, files)
         ids = [f"{id_}:{number}" for number, table in enumerate(tables, 1) for id_ in table.index]
         return pd.DataFrame(columns, index=ids)
-
-    @property
-    def _replicate(self) -> str:
-        return replicate_column(self.settings)
 
     def _check_spellings(self, name: str, pieces: list[pd.Series]) -> None:
         """Labels such as 2.1 and 2.10 may be one dose or two clones, unless one file has both."""
@@ -151,9 +133,9 @@ class Stack:
 
     def _var(self) -> pd.DataFrame:
         """Each annotation of a gene comes from the first file that gives one."""
-        var = pd.DataFrame(index=pd.Index(list(self._genes), dtype=object))
+        var = pd.DataFrame(index=self.genes)
         for name in dict.fromkeys(name for screen in self.screens for name in screen.var):
-            pieces, filled = [], np.full(self.n_genes, -1)
+            pieces, filled = [], np.full(len(self.genes), -1)
             for screen, places in zip(self.screens, self.places, strict=True):
                 if name in screen.var and (filled[places] < 0).any():
                     new = screen.var[name].notna().to_numpy() & (filled[places] < 0)
@@ -164,18 +146,18 @@ class Stack:
 
     def _measured(self) -> pd.DataFrame | None:
         """A replicate has measured a gene only if all of its files have."""
-        if all(len(places) == self.n_genes for places in self.places):
+        if all(len(places) == len(self.genes) for places in self.places):
             return None
         measured: dict[str, np.ndarray] = {}
-        everywhere = np.ones(self.n_genes, bool)
+        everywhere = np.ones(len(self.genes), bool)
         for screen, places in zip(self.screens, self.places, strict=True):
-            present = np.bincount(places, minlength=self.n_genes) > 0
+            present = np.bincount(places, minlength=len(self.genes)) > 0
             everywhere &= present
             if self._replicate in screen.obs:
                 labels = as_labels(screen.obs[self._replicate]).remove_unused_categories()
                 for name in labels.categories:
                     measured[name] = measured.get(name, present) & present
-        return pd.DataFrame(measured or {"": everywhere}, index=list(self._genes))
+        return pd.DataFrame(measured or {"": everywhere}, index=self.genes)
 
 
 def _stack_column(pieces: list[pd.Series], *, sort: bool) -> Any:
@@ -186,48 +168,3 @@ def _stack_column(pieces: list[pd.Series], *, sort: bool) -> Any:
         widened = (piece.astype(str).astype(float) for piece in pieces)
         return np.concatenate(list(widened) if mixes_floats else pieces)
     return pd.api.types.union_categoricals([as_labels(piece, sort=sort) for piece in pieces])
-
-
-class CellRecord:
-    """Notices the same cells in two files, by the barcodes and counts of a few of each.
-
-    The few are those whose barcodes hash lowest, so files that share cells tend to pick the same.
-    """
-
-    def __init__(self) -> None:
-        self._files: list[tuple[str, set[str]]] = []
-        self._first_file: dict[tuple[str, int], int] = {}
-
-    def add(self, screen: Screen, labelled: np.ndarray, threads: int | None) -> None:
-        """Record a file's `labelled` cells, or refuse them if an earlier file has them."""
-        cells = _fingerprints(screen, np.flatnonzero(labelled), threads)
-        number = len(self._files)
-        self._files.append((screen.name, set(cells)))
-        owners = Counter(self._first_file.setdefault(cell, number) for cell in cells.items())
-        for owner, n_same in owners.items():
-            name, barcodes = self._files[owner]
-            if owner != number and n_same >= max(3, 0.8 * len(barcodes & cells.keys())):
-                raise InputError(
-                    f"{name} and {screen.name} hold the same cells, with the same barcodes and "
-                    "counts, and data always agrees with itself. Give each cell in one file only."
-                )
-
-
-def _fingerprints(screen: Screen, rows: np.ndarray, threads: int | None) -> dict[str, int]:
-    """Map some cells' barcodes, without suffixes, to a hash of their highest counts.
-
-    Those stay the same when a copy has lost its rarer genes.
-    """
-    barcodes = np.array([bases_of(str(id_)) for id_ in screen.obs.index[rows]], dtype=object)
-    chosen = np.sort(np.argsort(pd.util.hash_array(barcodes, categorize=False))[:_SAMPLED_CELLS])
-    gene_hashes = pd.util.hash_array(screen.var.index.to_numpy(object), categorize=False)
-    values, places = screen.matrix.read(rows[chosen], np.arange(len(gene_hashes)), threads)
-    prints = {}
-    for barcode, place in zip(barcodes[chosen], places, strict=True):
-        entries = slice(values.indptr[place], values.indptr[place + 1])
-        counts, genes = values.data[entries], gene_hashes[values.indices[entries]]
-        top = np.lexsort((genes, counts))[-_TOP_GENES:]
-        top = top[counts[top] != 0]
-        if len(top) > 1:
-            prints[barcode] = hash((*genes[top].tolist(), *counts[top].tolist()))
-    return prints

@@ -12,7 +12,7 @@ from scipy import sparse
 from signrate.errors import InputError, listing
 from signrate.io.files import InputFile, tenx_files
 from signrate.io.hdf5 import DiskMatrix, open_hdf5, stored_text
-from signrate.io.matrix import MemoryMatrix
+from signrate.io.matrix import Matrix, MemoryMatrix
 from signrate.io.screen import Format, Screen
 from signrate.labels import unique_ids
 from signrate.settings import Settings
@@ -29,15 +29,18 @@ _FEATURES = {
 _MOST_GENOMES = 4
 
 
-def read_tenx(path: str | Path, *, genome: str | None = None) -> Screen:
+def read_tenx(
+    path: str | Path, *, genome: str | None = None, parsed: tuple[str | Path, str] | None = None
+) -> Screen:
     """Open an ``.h5`` file, a folder, or the ``matrix.mtx`` of one sample in a folder of several.
 
     Features are indexed by id, with their names in ``var["symbol"]``. Guides and antibodies are
     among them, marked in ``var["feature_types"]``. `genome` is needed only if there are several.
+    `parsed` names an HDF5 file and its group that has the counts of `parse_counts`.
     """
     path = Path(path)
-    read = _read_hdf5 if path.suffix.lower() in (".h5", ".hdf5") else _read_folder
-    screen = read(path, genome)
+    is_hdf5 = path.suffix.lower() in (".h5", ".hdf5")
+    screen = _read_hdf5(path, genome) if is_hdf5 else _read_folder(path, genome, parsed)
     features = screen.var
     is_gene = np.ones(len(features), bool)
     if "feature_types" in features:
@@ -59,9 +62,8 @@ def read_tenx(path: str | Path, *, genome: str | None = None) -> Screen:
 
 
 def _choose_genome(path: Path, genome: str | None, genomes: list[str]) -> str:
-    if genome is None and len(genomes) == 1:
-        return genomes[0]
-    if genome is None or genome not in genomes:
+    genome = genome or (genomes[0] if len(genomes) == 1 else "")
+    if genome not in genomes:
         raise InputError(f"{path}: set `genome` to one of {listing(genomes)}.")
     return genome
 
@@ -114,39 +116,54 @@ def _read_hdf5(path: Path, genome: str | None) -> Screen:
     return Screen(str(path), obs, pd.DataFrame({"symbol": ids} | columns, index=ids), matrix)
 
 
-def _read_folder(path: Path, genome: str | None) -> Screen:
-    """Scanpy's reader fixes the files' names and compression, which GEO's often do not follow."""
+def parse_counts(path: Path, genome: str | None) -> sparse.csr_array:
+    """Parse the matrix of a 10x folder, as cells by features."""
     from scipy.io import mmread
 
+    matrix = tenx_files(path, genome)[0]
+    try:
+        with igzip.open(matrix) if matrix.suffix == ".gz" else matrix.open("rb") as stream:
+            counts = sparse.coo_array(mmread(stream, spmatrix=False).T)
+    except (OSError, EOFError, ValueError, isal_zlib.error) as error:  # type: ignore[misc]
+        raise InputError(f"{path}: this cannot be read as 10x output: {error}") from None
+    with np.errstate(invalid="ignore"):
+        whole = counts.data.astype(np.int32)
+    if np.array_equal(whole, counts.data):
+        counts.data = whole
+    return counts.tocsr()
+
+
+def _read_folder(path: Path, genome: str | None, parsed: tuple[str | Path, str] | None) -> Screen:
+    """Scanpy's reader fixes the files' names and compression, which GEO's often do not follow."""
     matrix, features_path, barcodes_path = tenx_files(path, genome)
     try:
         features, barcodes = (
             pd.read_csv(file, sep="\t", header=None, dtype=str, na_filter=False)
             for file in (features_path, barcodes_path)
         )
-        with igzip.open(matrix) if matrix.suffix == ".gz" else matrix.open("rb") as stream:
-            counts = sparse.coo_matrix(mmread(stream, spmatrix=False).T)
-    except (OSError, EOFError, ValueError, isal_zlib.error) as error:  # type: ignore[misc]
+    except (OSError, EOFError, ValueError) as error:
         raise InputError(f"{path}: this cannot be read as 10x output: {error}") from None
+    if parsed:
+        with open_hdf5(parsed[0]) as file:
+            counts: Matrix = DiskMatrix.of_anndata(file[parsed[1]])
+    else:
+        counts = MemoryMatrix(parse_counts(path, genome), str(matrix))
     if counts.shape != (len(barcodes), len(features)):
         raise InputError(
             f"{matrix}: there are {counts.shape[1]:,} features and {counts.shape[0]:,} cells, but "
             f"{features_path.name} has {len(features):,} lines and {barcodes_path.name} has "
             f"{len(barcodes):,}. Neither file may have a header."
         )
-    with np.errstate(invalid="ignore"):
-        whole = counts.data.astype(np.int32)
-    if np.array_equal(whole, counts.data):
-        counts.data = whole
     var = pd.DataFrame({"symbol": features.get(1, features[0]).tolist()}, features[0].tolist())
     if 2 in features:
         var["feature_types"] = features[2].tolist()
     obs = pd.DataFrame(index=barcodes[0].tolist())
-    return Screen(str(path), obs, var, MemoryMatrix(counts.tocsr(), str(matrix)))
+    return Screen(str(path), obs, var, counts)
 
 
 def _read(file: InputFile, settings: Settings, threads: int | None) -> Screen:
-    return replace(read_tenx(str(file.path), genome=file.genome), name=file.name)
+    screen = read_tenx(str(file.path), genome=file.genome, parsed=file.parsed)
+    return replace(screen, name=file.name)
 
 
 FORMAT = Format(

@@ -84,10 +84,7 @@ def _copies_error(source: str, what: str) -> InputError:
 def refuse_copied_cells(layout: Layout, found: Survey) -> None:
     """Refuse cells, treated or control, that appear more than once."""
     rows = layout.rows[found.entries[layout.rows.index] >= _GENES_TO_IDENTIFY]
-    facts = (found.totals, found.peaks, found.entries, found.signatures)
-    keys = pd.DataFrame({number: fact[rows.index] for number, fact in enumerate(facts)}, rows.index)
-    keys["perturbation"] = rows["perturbation"]
-    copied = pd.util.hash_pandas_object(keys, index=False).duplicated(keep=False)
+    copied = rows[["perturbation"]].assign(cell=found.identities[rows.index]).duplicated(keep=False)
     shares = copied.groupby(rows["perturbation"]).agg(["mean", "sum"])
     if ((shares["mean"] > _CHANCE_SHARE) & (shares["sum"] >= _CHANCE_COPIES)).any():
         raise _copies_error(layout.source, f"{copied.sum():,} cells")

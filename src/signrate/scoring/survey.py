@@ -15,6 +15,7 @@ from signrate.scoring.runs import GOLDEN_RATIO, Runs
 from signrate.sparse import share
 
 _LARGEST_LOG_VALUE = 25
+_COUNTS_TO_IDENTIFY = 20
 _TIE_BITS = np.uint64(16)
 
 
@@ -25,8 +26,9 @@ class Survey(NamedTuple):
     ----------
     totals, peaks, entries
         Each cell's sum, largest value and number of stored values.
-    value_hashes, signatures
-        Hashes of each cell: of its values alone, and of which gene has which.
+    value_hashes, signatures, cores
+        Hashes of each cell: of its values alone; of which gene has which; and of that without
+        the counts of one.
     detections
         The number of cells in which each gene is not zero.
     lowest, whole
@@ -38,6 +40,7 @@ class Survey(NamedTuple):
     entries: np.ndarray
     value_hashes: np.ndarray
     signatures: np.ndarray
+    cores: np.ndarray
     detections: np.ndarray
     lowest: float
     whole: bool
@@ -45,6 +48,12 @@ class Survey(NamedTuple):
     @property
     def counts(self) -> bool:
         return bool(self.whole and self.lowest >= 0)
+
+    @property
+    def identities(self) -> np.ndarray:
+        """A number that copies of a cell share, even if a deep one has lost its rarest genes."""
+        is_deep = self.totals - self.entries - self.peaks >= _COUNTS_TO_IDENTIFY
+        return np.where(is_deep, self.cores, self.signatures + self.value_hashes)
 
     @property
     def keys(self) -> np.ndarray:
@@ -62,21 +71,22 @@ def survey(
     """Scan the matrix, or its runs if they are `held`. Detections are counted in `detect_among`."""
     n_cells, n_genes = screen.matrix.shape
     totals, peaks = np.zeros((2, n_cells))
-    entries, hashes = np.zeros(n_cells, np.int64), np.zeros((2, n_cells), np.uint64)
+    entries, hashes = np.zeros(n_cells, np.int64), np.zeros((3, n_cells), np.uint64)
     detections, counted = np.zeros(n_genes, np.int64), np.zeros(n_cells, bool)
     counted[[] if detect_among is None else detect_among] = True
 
-    def scan(rows: np.ndarray, values: Runs, part: slice) -> tuple[np.ndarray, float, bool]:
-        bounds, own = values.bounds[part.start : part.stop + 1], rows[part]
-        detected = np.zeros(values.n_genes, np.int64)
+    def scan(
+        rows: np.ndarray, genes: np.ndarray, values: Runs, part: slice
+    ) -> tuple[np.ndarray, float, bool]:
+        bounds, detected = values.bounds[part.start : part.stop + 1], np.zeros(len(genes), np.int64)
         found = (totals, peaks, entries, hashes, detected)
-        low, is_whole = _scan(bounds, *values[1:4], own, counted, *found)
-        return detected, low, is_whole
+        return detected, *_scan(bounds, *values[1:4], rows[part], genes, counted, *found)
 
     lowest, whole = 0.0, True
     for rows, genes, values in _blocks(screen, held, threads):
         parts = share(np.diff(values.bounds), threads)
-        for detected, low, is_whole in in_threads(partial(scan, rows, values), parts, threads):
+        scanned = in_threads(partial(scan, rows, genes, values), parts, threads)
+        for detected, low, is_whole in scanned:
             detections[genes] += detected
             lowest, whole = min(lowest, low), whole and is_whole
     broken = ~np.isfinite(totals)
@@ -85,7 +95,9 @@ def survey(
             f"{screen.name} holds NaN or infinite values, in the rows "
             f"{listing(screen.obs.index[broken])}."
         )
-    return Survey(totals, peaks, entries, hashes[0], hashes[1], detections, lowest, whole)
+    return Survey(
+        totals, peaks, entries, hashes[0], hashes[1], hashes[2], detections, lowest, whole
+    )
 
 
 def _blocks(
@@ -133,6 +145,7 @@ def _scan(
     spans: np.ndarray | None,
     genes: np.ndarray,
     rows: np.ndarray,
+    columns: np.ndarray,
     counted: np.ndarray,
     totals: np.ndarray,
     peaks: np.ndarray,
@@ -144,15 +157,16 @@ def _scan(
     lowest, whole = 0.0, True
     for cell, row in enumerate(rows):
         total, peak, is_counted = 0.0, peaks[row], counted[row]
-        stored = value_hash = signature = np.uint64(0)
+        stored = value_hash = signature = core = np.uint64(0)
         for run in range(np.uint64(bounds[cell]), np.uint64(bounds[cell + 1])):
+            value, which = np.float64(values[run]), np.uint32(0)
             if spans is None:
                 start, stop = np.uint64(run), np.uint64(run) + np.uint64(1)
-            else:
+                which = np.uint32(columns[np.uint32(genes[run])] ** 2)
+            else:  # Runs that are held have all the columns.
                 start, stop = np.uint64(spans[run, 0]), np.uint64(spans[run, 1])
-            value, which = np.float64(values[run]), np.uint32(0)
-            for entry in range(start, stop):
-                which = np.uint32(which + np.uint32(genes[entry]) * np.uint32(genes[entry]))
+                for entry in range(start, stop):
+                    which = np.uint32(which + np.uint32(genes[entry]) * np.uint32(genes[entry]))
             if is_counted and value != 0:
                 for entry in range(start, stop):
                     detections[np.uint32(genes[entry])] += 1
@@ -160,10 +174,12 @@ def _scan(
             mixed = (bits ^ bits >> np.uint64(32)) * GOLDEN_RATIO
             mixed ^= mixed >> np.uint64(29)
             value_hash, signature = value_hash + mixed * (stop - start), signature + mixed * which
+            core += mixed * which * np.uint64(value != 1)
             total, stored = total + value * (stop - start), stored + (stop - start)
             lowest, peak = min(lowest, value), max(peak, value)
             whole &= value == np.floor(value)
         totals[row], peaks[row], entries[row] = totals[row] + total, peak, entries[row] + stored
         hashes[0, row] += value_hash
         hashes[1, row] += signature
+        hashes[2, row] += core
     return lowest, whole

@@ -14,6 +14,7 @@ from signrate_paper.sources.checks import compare, positions, reading, unpack
 from signrate_paper.sources.l1000_design import (
     read_design,
 )
+from signrate_paper.sources.storing import annotate, write_rows
 
 SCORES = "GSE70138_Broad_LINCS_Level4_ZSPCINF_mlr12k_n345976x12328_2017-03-06.gctx.gz"
 SPOT_VALUES = {
@@ -41,8 +42,8 @@ def prepare(
             _compare_spot_values(
                 path, pd.DataFrame(values, scores.obs.index, scores.var.index, copy=False)
             )
-        store.write_rows(values, positions(path, scores.obs.index, design.obs.index, "wells"))
-        store.annotate(design.obs, design.var, design.facts, published=published)
+        write_rows(store, values, positions(path, scores.obs.index, design.obs.index, "wells"))
+        annotate(store, design.obs, design.var, design.facts, published=published)
 
 
 def _compare_spot_values(path: Path, scores: pd.DataFrame) -> None:

@@ -18,6 +18,7 @@ from signrate_paper.sources.l1000_design import (
     Design,
     read_design,
 )
+from signrate_paper.sources.storing import annotate
 
 SCORES = "Bayesian_GSE70138_Level4_ZSPC_n335465x978.h5"
 PUBLISHED = {"scored_wells": 335_465, "scored_genes": 978}
@@ -57,7 +58,7 @@ def prepare(
     }
     with writing(output) as store:
         store.write("X", scores)
-        store.annotate(design.obs, design.var, design.facts | facts, published=published)
+        annotate(store, design.obs, design.var, design.facts | facts, published=published)
 
 
 def _text(dataset: h5py.Dataset) -> pd.Index:

@@ -10,10 +10,11 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from signrate.errors import InputError, listing
-from signrate.io.h5ad_writer import CountRows, whole_counts, writing
+from signrate.io.h5ad_writer import writing
 from signrate.labels import unique_ids
 from signrate.progress import progress
 from signrate_paper.sources.checks import compare, note, reading, unpack
+from signrate_paper.sources.storing import CountRows, annotate, whole_counts
 
 ARCHIVE = "CRISPRa-Perturb-seq.zip"
 MEMBERS = {
@@ -61,7 +62,7 @@ def prepare(
             "targets": _count_targets(tables[0]),
             "donors": obs["donor"].nunique(),
         }
-        store.annotate(obs, pd.DataFrame({"symbol": genes}, genes), facts, published=published)
+        annotate(store, obs, pd.DataFrame({"symbol": genes}, genes), facts, published=published)
 
 
 def _extract(path: Path, file_name: str, folder: Path) -> Path:

@@ -9,6 +9,7 @@ import pandas as pd
 from signrate.io.h5ad_writer import writing
 from signrate.labels import unique_ids
 from signrate_paper.sources.checks import compare, read_columns, tolerate
+from signrate_paper.sources.storing import annotate
 from signrate_paper.sources.triplets import copy_triplets
 
 MATRIX = "GSM4150378_sciPlex3_A549_MCF7_K562_screen_UMI.count.matrix.gz"
@@ -87,7 +88,7 @@ def prepare(
         var = pd.DataFrame({"symbol": genes["gene_short_name"][human]})
         if published:
             compare("GSM4150378", facts, PUBLISHED)
-        store.annotate(obs, var, facts, published=published)
+        annotate(store, obs, var, facts, published=published)
 
 
 def _passes_hash_qc(cells: pd.DataFrame) -> np.ndarray:

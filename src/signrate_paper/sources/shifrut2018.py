@@ -14,12 +14,13 @@ from isal import igzip
 from scipy import sparse
 
 from signrate.errors import InputError, listing
-from signrate.io.h5ad_writer import CountRows, whole_counts, writing
+from signrate.io.h5ad_writer import writing
 from signrate.io.matrix import MemoryMatrix
 from signrate.io.tenx import read_tenx
 from signrate.labels import unique_ids
 from signrate.progress import progress
 from signrate_paper.sources.checks import compare, reading, require, unpack
+from signrate_paper.sources.storing import CountRows, annotate, whole_counts
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def prepare(
             require(path, facts, PUBLISHED)
             compare(path, facts, REPORTED)
         facts |= {"cells": len(obs), "donors": obs["donor"].nunique()}
-        store.annotate(obs, listed, facts, published=published)
+        annotate(store, obs, listed, facts, published=published)
 
 
 def _member(name: object, archive: tarfile.TarFile, file_name: str) -> IO[bytes]:

@@ -10,9 +10,10 @@ from isal import igzip
 from pyarrow import csv
 
 from signrate.errors import InputError
-from signrate.io.h5ad_writer import CountRows, Writer
+from signrate.io.h5ad_writer import Writer
 from signrate.progress import progress
 from signrate_paper.sources.checks import reading
+from signrate_paper.sources.storing import CountRows
 
 BLOCK_BYTES = 1 << 22
 _COLUMNS = ["gene", "cell", "count"]
