@@ -23,19 +23,16 @@ def test_rohban_agrees_poorly_and_misses_wells(mirror):
     assert culprits.keys() == {"missing_validation", "falling_agreement"}
     assert culprits["missing_validation"] == first - second
     assert found.replicates["agreement"].max() < 0.6
+    assert "X3" not in " ".join(finding.text for finding in found.findings)
 
 
-def test_zhao_depends_on_the_training_patient(mirror):
+def test_zhao_has_one_patient_of_unequal_depth(mirror):
     data = ad.read_h5ad(mirror / "zhao2021/zhao2021.h5ad")
     found = diagnosed(
         data, perturbation="condition", control="ctrl", replicate="patient_id", strata=()
     )
-    assert {finding.kind: finding.culprits for finding in found.findings} == {
-        "training_dependence": ("PW040",),
-        "depth_imbalance": ("PW040",),
-    }
-    pairs = found.replicates[found.replicates["train"] == "PW030"]
-    assert pairs["agreement"].tolist() == pytest.approx([0.735, 0.805, 0.79, 0.62])
+    assert [(one.kind, one.culprits) for one in found.findings] == [("depth_imbalance", ("PW040",))]
+    assert found.training_range["agreement"].between(0.75, 0.95).all()
 
 
 def test_bbbc021s_failed_wells_are_named_with_their_replicate_and_plate(mirror):

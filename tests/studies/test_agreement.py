@@ -68,8 +68,10 @@ def simulated(
     obs = pd.MultiIndex.from_product(
         [["a", "b"], range(drugs), range(doses)], names=["replicate", "drug", "dose"]
     ).to_frame(index=False)
-    data = ad.AnnData(np.vstack([replicate(), replicate()]), obs.rename(index=str).astype(str))
+    # Plain noise lays out the screen, since scores with so few controls may be refused.
+    data = ad.AnnData(rng.normal(size=(len(obs), GENES)), obs.rename(index=str).astype(str))
     scores = analyze(data, kind="scores", perturbation=["drug", "dose"]).scores
+    scores = replace(scores, z=np.array([replicate(), replicate()]))
     assay = replace(scores.assay, test="model") if pooled else scores.assay
     return replace(scores, places=scores.places.assign(controls=controls), assay=assay), replicate
 

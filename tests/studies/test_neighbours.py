@@ -35,8 +35,11 @@ def test_similarity_takes_its_covariance_from_different_replicates():
     scores = in_classes()
     table = neighbours(scores)
     assert len(table) == 5 * 48 and list(table["rank"][:6]) == [1, 2, 3, 4, 5, 1]
+    differences = scores.z[0] - scores.z[1]
+    sizes = np.abs(differences - np.nanmedian(differences, axis=0))[1:]
+    z = scores.z / (sizes.sum(axis=0) + np.median(sizes.mean(axis=0)))
     for row in table.iloc[::40].itertuples():
-        one, other = (scores.z[:, scores.names.index(name)] for name in row[1:3])
+        one, other = (z[:, scores.names.index(name)] for name in row[1:3])
         each = [np.corrcoef(one[a], other[b])[0, 1] for a, b in permutations(range(3), 2)]
         spreads = [np.nanmean(stats.zscore(z, axis=1), axis=0).std() for z in (one, other)]
         assert row.similarity == pytest.approx(np.nanmean(each) / np.prod(spreads), abs=1e-5)

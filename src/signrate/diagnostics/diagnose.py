@@ -29,6 +29,7 @@ def diagnose(scores: Scores) -> Diagnostics:
     """
     evidence = Evidence(scores)
     depths, choices = depth.compare(scores), tables.training_range(evidence)
+    used_choices = choices[choices.index.isin(scores.used)]
     outcomes = {
         "reversed_contrast": replicates.reversed_contrast(evidence),
         "bad_replicate": replicates.bad_replicate(evidence),
@@ -36,7 +37,7 @@ def diagnose(scores: Scores) -> Diagnostics:
         "swapped_labels": swaps.swapped_labels(evidence),
         "missing_validation": patterns.missing_validation(evidence),
         "falling_agreement": patterns.falling_agreement(evidence),
-        "training_dependence": replicates.training_dependence(choices, scores.assay.replicate),
+        "training_dependence": replicates.training_dependence(used_choices, scores.assay.replicate),
         "depth_imbalance": depth.depth_imbalance(evidence, depths),
         "one_sided_shift": patterns.one_sided_shift(evidence),
     }

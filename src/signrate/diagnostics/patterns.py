@@ -98,7 +98,7 @@ def falling_agreement(evidence: Evidence) -> Outcome:
 def _where_it_failed(evidence: Evidence, row: int) -> str:
     """Name a perturbation with the replicate, and the plate, that is unlike its others."""
     scores, places = evidence.scores, evidence.scores.places
-    own = places[places["perturbation"] == row]
+    own = places[(places["perturbation"] == row) & places["replicate"].isin(scores.used)]
     # Where its cells are spread over plates, only the replicate can be named.
     labels = scores.strata.iloc[:, : 1 if own["replicate"].duplicated().any() else None]
     homes = dict(zip(own["replicate"], own["stratum"], strict=True))

@@ -133,17 +133,14 @@ def _worse_of_two(evidence: Evidence) -> dict[int, str]:
 
 def training_dependence(choices: pd.DataFrame, noun: str) -> Outcome:
     """Flag a `training_range` that is wide, and wider than chance makes it."""
-    if choices.empty:
+    if len(choices) < 3:
         return Outcome(f"This takes three {noun}s.", ran=False)
     choices = choices[choices["discoveries"] - choices["missing"] >= _LEAST_CALLS]
     if len(choices) < 2:
         return _TOO_FEW
     ends = choices.sort_values("agreement").iloc[[0, -1]]
     (worst, best), (low, high) = ends["train"], ends["agreement"]
-    detail = (
-        f"The strong calls of {worst!r} recur {100 * (high - low):.0f} percentage points less "
-        f"often than those of {best!r}."
-    )
+    detail = f"Of the strong calls of {worst!r}, {low:.0%} recur, against {high:.0%} for {best!r}."
     # The gap between the extremes grows with the number of replicates.
     limit = _RANGE_ERRORS + np.log(len(choices) / 3) / 2
     if high - low < max(_LEAST_RANGE, limit * np.hypot(*ends["standard_error"])):

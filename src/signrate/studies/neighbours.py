@@ -40,7 +40,7 @@ def neighbours(scores: Scores) -> pd.DataFrame:
 
 def _nearest(scores: Scores) -> tuple[np.ndarray, ...]:
     genes = _telling_genes(scores)
-    profiles = np.array([_profiles(scores.z[number][:, genes]) for number in scores.used])
+    profiles = _profiles(np.array([scores.z[number][:, genes] for number in scores.used]))
     present, total = np.asarray(profiles.any(axis=2), np.float32), profiles.sum(axis=0)
     # A perturbation whose own replicates do not agree cannot be much like another.
     repeating = (total**2).sum(axis=1) - present.sum(axis=0)
@@ -70,16 +70,27 @@ def _telling_genes(scores: Scores) -> np.ndarray:
     Choosing those that repeat best would pick the genes whose controls happened to agree.
     """
     rows = slice(None, None, -(-len(scores.names) // _ROWS_TO_CHOOSE_GENES))
-    sample = np.array([_profiles(scores.z[number, rows]) for number in scores.used])
+    sample = _profiles(scores.z[scores.used, rows])
     return _largest((sample**2).sum(axis=(0, 1)), _MOST_GENES)
+
+
+def _own_noise(z: np.ndarray) -> np.ndarray:
+    """Measure each gene's noise anew, by differences in which the controls cancel.
+
+    A scale that came from few controls favours the genes where they happened to agree.
+    """
+    differences = pd.DataFrame(z[0] - z[1])
+    sizes = (differences - differences.median()).abs()
+    usual = np.nan_to_num(sizes.mean().median()) or 1.0
+    return ((sizes.sum() + usual) / (sizes.count() + 1)).to_numpy(z.dtype)
 
 
 def _profiles(z: np.ndarray) -> np.ndarray:
     """Centre and scale each row, so that products are correlations. What is missing becomes 0."""
-    known = ~np.isnan(z)
-    values = np.where(known, z.clip(-_LARGEST, _LARGEST), 0)
-    values -= known * ratio(values.sum(axis=1), known.sum(axis=1), 0.0).astype(z.dtype)[:, None]
-    lengths = np.linalg.norm(values, axis=1, keepdims=True)
+    known, values = ~np.isnan(z), z.clip(-_LARGEST, _LARGEST)
+    values = np.nan_to_num(values / _own_noise(values), copy=False)
+    values -= known * ratio(values.sum(axis=2), known.sum(axis=2), 0.0).astype(z.dtype)[..., None]
+    lengths = np.linalg.norm(values, axis=2, keepdims=True)
     return values / np.where(lengths > 0, lengths, 1)
 
 
