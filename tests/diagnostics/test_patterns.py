@@ -50,7 +50,7 @@ def test_shared_controls_matter_only_where_the_band_ignores_them():
     data.X += 2 * np.random.default_rng(0).standard_normal(data.n_vars)
     paper = {"blocks": "perturbation", "validation": "paper"}
     assert culprits(data, "shared_controls", **paper) == [("R2",)]
-    assert culprits(data, "shared_controls", blocks="perturbation") == []
+    assert "shared_controls" not in [check.kind for check in diagnosed(scores()).checks]
     assert culprits(scores(), "shared_controls", **paper) == []
 
 

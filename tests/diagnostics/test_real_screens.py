@@ -1,5 +1,4 @@
 import anndata as ad
-import pytest
 from diagnostics.screens import diagnosed
 
 from signrate import analyze

@@ -19,7 +19,7 @@ DESIGNS = {
     "one control": {"controls": 1, "programs": 0.7, "alike": True, "drugs": 100},
     "related doses": {"drugs": 10, "doses": 6, "programs": 0.7, "failing": 0.1},
     "few blocks": {"drugs": 4, "programs": 0.7, "failing": 0.15},
-    "two blocks": {"drugs": 2, "programs": 0.7, "failing": 0.15},
+    "two blocks": {"drugs": 2, "changed": 0.4, "programs": 0.7, "failing": 0.15},
     "few calls": {"drugs": 20, "changed": 0.002},
     "perfect agreement, but for a rare failure": {"drugs": 12, "effect": 30, "failing": 0.1},
     "one drug holds most calls": {"drugs": 12, "dominant": True, "programs": 0.7, "failing": 0.1},
