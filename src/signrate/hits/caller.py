@@ -26,6 +26,7 @@ from signrate.store.hits import Hits, Layer
 _CLEAR_Q, _CLEAR_SCORE = 0.05, 1.9  # The first round only looks for hits at this level.
 _HITS_TO_TRUST, _PERTURBATIONS_TO_TRUST = 10, 10
 _ARTEFACT_TAIL = 0.35  # Beyond the decoys' artefacts, larger ones get rarer by e over this step.
+_FEW_PERTURBATIONS = 4
 _WAYS_TO_VARY = 3  # Noise is taken to move the genes together, in this few independent ways.
 
 
@@ -43,7 +44,7 @@ class _Test:
         """Scale down the noisy units, as far as `trust` goes, and survey the rows."""
         scale = np.ones((len(units), len(units[0])))
         noise = strict or row_noise(units, self.genes, scale, self.threads)
-        if trust == 0:
+        if trust == 0 or self.evidence.modelled:
             return scale, noise
         scale = noise.unit_spread**trust
         return scale, row_noise(units, self.genes, scale, self.threads)
@@ -80,26 +81,31 @@ class _Test:
         if evidence.modelled:
             return np.full(len(excess), np.inf)
         degrees = len(evidence.units) - 1 + max(np.median(evidence.residual_degrees), 0) / n_rows
-        by_chance = np.minimum(2 * fdtrc(_WAYS_TO_VARY, _WAYS_TO_VARY * degrees, excess**2), 1)
-        return -np.log(np.maximum(1 - trust * (1 - by_chance), 1e-300) / n_rows**2)
+        # Until strong hits show that the treatment works, noise is given fewer ways and more odds.
+        ways = np.clip(degrees / 4, 1, _WAYS_TO_VARY)
+        before = np.minimum(8 * fdtrc(ways, ways * degrees, excess**2), 1)
+        after = np.minimum(2 * fdtrc(_WAYS_TO_VARY, _WAYS_TO_VARY * degrees, excess**2), 1)
+        chance = np.maximum((1 - trust) * before + trust * after, 1e-300)
+        return -np.log(chance / max(n_rows / _FEW_PERTURBATIONS, 1) ** 2)
 
 
 def call_hits(evidence: Evidence, threads: int | None = None) -> Hits:
     """Test every perturbation and decoy on every gene."""
     test, units = _Test(evidence, gene_noise(evidence, threads), threads), evidence.units
     strict = test.scaled(units, 0)
-    ranks = rank_scores(strict[1].controls)
+    of_decoys = test.scaled(evidence.matched_decoys, 0)[1].controls
+    ranks = rank_scores(strict[1].controls + of_decoys)
     trust = _trust(*test.combine(units, strict, ranks, 0, evidence.exposure, _CLEAR_SCORE))
 
     scaled = test.scaled(units, trust, strict[1])
-    ranks = rank_scores(scaled[1].controls)
+    ranks = rank_scores(scaled[1].controls + of_decoys)
     statistic, reached = test.combine(units, scaled, ranks, trust, evidence.exposure)
     posing = as_perturbations(evidence.decoys, test.genes)
     decoys, own = test.combine(posing, test.scaled(posing, trust), ranks, trust, 0)
     shown = _artefacts(own) * reached.sum() * np.any(evidence.exposure)
     by_step = q_by_step(reached, shown)
-    of_decoys = _look_up(np.maximum(q_by_step(reached), q_by_step(own)), decoys)
-    return Hits(statistic, _look_up(by_step, statistic), decoys, of_decoys)
+    decoy_q = _look_up(np.maximum(q_by_step(reached), q_by_step(own)), decoys)
+    return Hits(statistic, _look_up(by_step, statistic), decoys, decoy_q)
 
 
 def _artefacts(decoys: np.ndarray) -> np.ndarray:

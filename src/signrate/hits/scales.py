@@ -62,8 +62,9 @@ def gene_noise(evidence: Evidence, threads: int | None) -> GeneNoise:
     further = np.nansum(np.square(residuals), axis=0, dtype=float)
 
     def pooled(usual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        squares, degrees = by_block(
-            lambda _, values: add_scatter(values, usual), evidence.units, threads
+        squares, degrees = sum(
+            by_block(lambda _, values: add_scatter(values, usual), units, threads)
+            for units in (evidence.units, evidence.matched_decoys)
         )
         return moderate(squares + further, degrees + evidence.residual_degrees, level)
 
@@ -125,7 +126,7 @@ def row_noise(
 
 
 def rank_scores(controls: np.ndarray) -> np.ndarray:
-    """Return the normal score that each of `BIN_EDGES` has among the negative controls of each sign."""
+    """Give each of `BIN_EDGES` its normal score among the negative controls of each sign."""
     as_large = np.cumsum(controls[:, ::-1], axis=1)[:, ::-1]
     last = np.maximum(BIN_EDGES[np.count_nonzero(as_large, axis=1)], 1.0)[:, None]
     beyond = (last / np.maximum(BIN_EDGES, last)) ** _TAIL_POWER

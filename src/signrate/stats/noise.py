@@ -43,7 +43,8 @@ def moderate(
     logs = np.log(squares[usable] / degrees[usable]) - special.digamma(half) + np.log(half)
     centre = trend(level[usable], logs, level)
     unexplained = np.mean((logs - centre[usable]) ** 2 - special.polygamma(1, half))
-    choices = np.geomspace(_MOST_PRIOR_DEGREES, 0.1, 200)
+    # Few degrees of freedom cannot show that genes are all much alike.
+    choices = np.geomspace(min(_MOST_PRIOR_DEGREES, 8 * np.median(half)), 0.1, 200)
     prior = np.interp(unexplained, special.polygamma(1, choices / 2), choices)
     typical = np.exp(centre + special.digamma(prior / 2) - np.log(prior / 2))
     # A feature on a far smaller scale than the rest keeps a variance that its own data allow.

@@ -45,6 +45,11 @@ class Evidence:
     exposure: np.ndarray | float = 1.0
 
     @property
+    def matched_decoys(self) -> np.ndarray:
+        """The decoys, unless they were put together by chance; no hit may depend on that."""
+        return self.decoys if np.any(self.exposure) else self.decoys[:, :0]
+
+    @property
     def shape(self) -> tuple[int, int]:
         """The numbers of perturbations and genes."""
         return self.units[0].shape

@@ -82,7 +82,7 @@ class Decoys:
 
     @property
     def rows(self) -> float:
-        """The cells or wells of a typical decoy in a replicate; 0 if no artefact can recur in it."""
+        """The cells or wells of a typical decoy in a replicate; 0 if no artefact can recur."""
         return float(np.nan_to_num(self.labels["rows"].median())) if "rows" in self.labels else 1.0
 
 
