@@ -95,7 +95,7 @@ def coverage_and_width(design, screens, validations):
 
 @pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
 def test_the_interval_covers_the_true_rate(design):
-    assert coverage_and_width(design, screens=3, validations=30)[0] >= 0.93
+    assert coverage_and_width(design, screens=6, validations=15)[0] >= 0.93
 
 
 @pytest.mark.system
