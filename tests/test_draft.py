@@ -241,11 +241,11 @@ def test_images_of_a_well_are_merged(draft):
 
 
 @pytest.mark.parametrize("name", ["batch", "Plate", "seq_batch"])
-def test_a_batch_without_controls_is_left_open(bulk, name):
-    drafted = bulk(drug=each("DMSO x", 3), replicate=[1, 2, 3], **{name: each("a b", 3)})
-    check_asks(drafted, "strata", "no treatment has a control", name)
-    drafted = bulk(drug=each("DMSO x y z", 3), **{name: each("a b", 6)})
-    check_asks(drafted, "strata", "2 of 3 treatments", name)
+def test_a_batch_without_controls_stops_the_draft(bulk, name):
+    _, said = bulk(drug=each("DMSO x", 3), replicate=[1, 2, 3], **{name: each("a b", 3)})
+    assert "cannot run" in said and f"'{name}' could pass for the treatment" in said
+    _, said = bulk(drug=each("DMSO x y z", 3), **{name: each("a b", 6)})
+    assert "cannot run" in said and "leaves 2 of 3 perturbations without controls" in said
 
 
 def test_sexes_are_compared_apart_and_ages_are_mentioned(bulk, tmp_path):
@@ -269,6 +269,8 @@ def test_times_share_controls_only_if_those_have_one_time(bulk, tmp_path):
     assert '# trend: "time"' in (tmp_path / "counts.yaml").read_text()
     drafted = bulk(treatment=each("untreated LPS", 6), time=each("2 6", 3))
     check_runs(drafted, perturbation=["treatment", "time"], strata=["time"])
+    drafted = bulk(treatment=each("untreated LPS LPS", 3), time=each("6 2 6", 3))
+    check_asks(drafted, "strata", "['time']", "[]")
 
 
 @pytest.mark.parametrize("name", ["RNA_conc", "concentration", "Conc (ng/ul)"])
@@ -465,7 +467,7 @@ def test_real_screens_whose_design_is_not_plain(draft, mirror):
     check_asks(draft(mirror / "fischer2015/fischer2015.h5ad"), "replicate", "design", "batch")
     for sheet in ("samples.csv", "samples_controls_in_one_batch.csv"):
         drafted = draft(mirror / "zelezniak2018/proteins.csv.gz", mirror / "zelezniak2018" / sheet)
-        check_asks(drafted, "strata", "of 98 treatments have no control", "batch")
+        assert "cannot run" in drafted[1] and "of 98 perturbations without controls" in drafted[1]
 
 
 @pytest.mark.system

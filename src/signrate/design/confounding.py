@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import chdtri
 
-from signrate.design import contrasts
+from signrate.design.contrasts import treatments_of
 from signrate.design.layout import Layout
 from signrate.errors import InputError, listing
 from signrate.guesses import (
@@ -78,15 +78,6 @@ def is_excused(column: str, settings: Settings) -> bool:
     return describes_treatment(column) and not _is_batch(column)
 
 
-def treatments_of(obs: pd.DataFrame, layout: Layout, settings: Settings) -> np.ndarray:
-    """Number each row's perturbation and its dose or group from 1, and the controls as 0."""
-    rows = layout.rows.assign(level=contrasts.levels_of(obs, layout, settings))
-    numbers = np.zeros(len(rows), int)
-    treated = ~layout.is_control
-    numbers[treated] = 1 + rows[treated].groupby(["perturbation", "level"]).ngroup()
-    return numbers
-
-
 def refuse_confounded(
     obs: pd.DataFrame,
     layout: Layout,
@@ -135,9 +126,8 @@ def _confounded_error(
     kept = total
     for table in found.values():
         has_controls = table.groupby(["stratum", "label"])["treatment"].transform("min") == 0
-        kept = min(
-            kept, table.loc[has_controls & (table["treatment"] > 0), "perturbation"].nunique()
-        )
+        tested = table[has_controls & (table["treatment"] > 0)]
+        kept = min(kept, tested["perturbation"].nunique())
     remedy = f"add {config_line('strata', [*settings.strata, *columns])} to compare only within it"
     if not kept:
         remedy = "the experiment needs controls that share it with the treated rows"

@@ -4,16 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from signrate.design.doses import read_doses
-from signrate.design.layout import CONTROL, Layout
+from signrate.design.doses import LEAST_DOSES, read_doses
+from signrate.design.layout import Layout
 from signrate.errors import InputError, listing
 from signrate.io.screen import Screen
-from signrate.labels import as_labels, as_numbers, is_among, labels_of, unused_name
+from signrate.labels import as_numbers, is_among, labels_of, unused_name
 from signrate.settings import Settings, several
-
-_LEAST_DOSES = 3
 
 
 def set_up(screen: Screen, settings: Settings) -> tuple[Screen, Settings]:
@@ -40,21 +37,20 @@ def set_up(screen: Screen, settings: Settings) -> tuple[Screen, Settings]:
 def without_unlabelled(obs: pd.DataFrame, layout: Layout, settings: Settings) -> Layout:
     """Skip the rows that are in neither group of an interaction, or lack a dose or a covariate."""
 
-    def skip(unusable: np.ndarray, column: str, reason: str) -> Layout:
-        return layout.without(unusable, reason, [column] * unusable.sum()).compact()
-
     for column, groups in settings.interaction.items():
         labels = labels_of(obs, column, "interaction", layout.source, groups)
         outside = ~is_among(labels, groups, "interaction", column)[layout.rows.index]
-        layout = skip(outside, column, "in neither group of the interaction")
+        layout = layout.without(outside, "in neither group of the interaction", column)
     if (doses := doses_of(obs, layout, settings)) is not None:
-        layout = skip(np.isnan(doses) & ~layout.is_control, str(settings.trend), "no label")
+        layout = layout.without(
+            np.isnan(doses) & ~layout.is_control, "no label", str(settings.trend)
+        )
     for column in settings.covariates:
         lacking = _covariate(obs, column, layout).isna().to_numpy()
         if layout.is_control.any() and lacking[layout.is_control].all():
             raise InputError(f"No control has a value of the covariate {column!r}.")
-        layout = skip(lacking, column, "no label")
-    return layout
+        layout = layout.without(lacking, "no label", column)
+    return layout.compact()
 
 
 def sides_of_strata(layout: Layout, settings: Settings) -> np.ndarray | None:
@@ -86,6 +82,15 @@ def levels_of(obs: pd.DataFrame, layout: Layout, settings: Settings) -> np.ndarr
     if (doses := doses_of(obs, layout, settings)) is not None:
         return pd.factorize(doses, sort=True)[0]
     return np.zeros(len(layout.rows), int)
+
+
+def treatments_of(obs: pd.DataFrame, layout: Layout, settings: Settings) -> np.ndarray:
+    """Number each row's perturbation and its dose or group from 1, and the controls as 0."""
+    rows = layout.rows.assign(level=levels_of(obs, layout, settings))
+    numbers = np.zeros(len(rows), int)
+    treated = ~layout.is_control
+    numbers[treated] = 1 + rows[treated].groupby(["perturbation", "level"]).ngroup()
+    return numbers
 
 
 def covariates_of(obs: pd.DataFrame, layout: Layout, settings: Settings) -> pd.DataFrame:
@@ -131,33 +136,25 @@ def estimable(obs: pd.DataFrame, layout: Layout, settings: Settings) -> Layout:
         count = levels.groupby(layout.rows["perturbation"].to_numpy()).transform("nunique")
         count = count.to_numpy()
         if settings.trend:
-            least = _LEAST_DOSES
+            least = LEAST_DOSES
             reason = f"fewer than {least} values of {settings.trend!r}, which `trend` needs"
         else:
             least, reason = 2, "in only one group of the interaction"
         layout = layout.without((count < least) & ~layout.is_control, reason).compact()
     if settings.covariates:
-        _refuse_confounded_covariates(covariates_of(obs, layout, settings), obs, layout, settings)
+        _refuse_confounded_covariates(obs, layout, settings)
     return layout
 
 
-def _refuse_confounded_covariates(
-    covariates: pd.DataFrame, obs: pd.DataFrame, layout: Layout, settings: Settings
-) -> None:
+def _refuse_confounded_covariates(obs: pd.DataFrame, layout: Layout, settings: Settings) -> None:
     """Refuse a covariate that tells rows apart only as the treatments do already."""
-    levels = np.where(layout.is_control, 0, levels_of(obs, layout, settings))
-    rows = layout.rows.assign(level=levels)
-    treatments = rows.groupby(["perturbation", "level"]).ngroup().to_numpy()
-    treatments = np.where(rows["perturbation"] == CONTROL, 0, treatments)
-    model = [_indicators(rows["stratum"].to_numpy())]
-    overlap = _overlap(model[0], treatments)
-    for name, values in covariates.items():
-        if values.dtype == float:
-            scaled = (values - values.mean()) / (values.std() or 1)
-            model.append(sparse.csr_array(scaled.to_numpy()[:, None]))
-        else:
-            model.append(_indicators(as_labels(values).codes))
-        if _overlap(sparse.hstack(model, "csr"), treatments) > overlap:
+    treatments = treatments_of(obs, layout, settings)
+    model = pd.get_dummies(layout.rows["stratum"], dtype=float)
+    overlap = _overlap(model, treatments)
+    for name, values in covariates_of(obs, layout, settings).items():
+        columns = pd.get_dummies(values.to_frame()).astype(float)
+        model = pd.concat([model, (columns / columns.std().replace(0, 1))], axis=1)
+        if _overlap(model, treatments) > overlap:
             raise InputError(
                 f"The covariate {name!r} is confounded with the treatment in {layout.source}: "
                 "a difference between its values could as well be an effect. That takes treated "
@@ -165,19 +162,8 @@ def _refuse_confounded_covariates(
             )
 
 
-def _indicators(codes: np.ndarray) -> sparse.csr_array:
-    codes = pd.factorize(codes)[0]
-    return sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
-
-
-def _overlap(model: sparse.csr_array, treatments: np.ndarray) -> int:
+def _overlap(model: pd.DataFrame, treatments: np.ndarray) -> int:
     """Count the independent combinations of a model's columns that the treatments account for."""
-    members = _indicators(treatments)
-    sums = members.T @ model
-    total = (model.T @ model).toarray()
-    between = (sums.T @ (sums / members.sum(axis=0)[:, None])).toarray()
-    tolerance = 1e-10 * len(treatments)
-    before, after = (
-        np.linalg.matrix_rank(part, tolerance, hermitian=True) for part in (total, total - between)
-    )
+    within = model - model.groupby(treatments).transform("mean").to_numpy()
+    before, after = (np.linalg.matrix_rank(part, tol=1e-6) for part in (model, within))
     return int(before - after)

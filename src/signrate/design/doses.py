@@ -9,6 +9,7 @@ from signrate.errors import InputError, listing
 from signrate.guesses import is_named
 from signrate.labels import MAYBE_THOUSANDS, PLACEHOLDERS
 
+LEAST_DOSES = 3  # Fewer make no trend.
 _DOSE = re.compile(r"([^\W\d]*)[ _]?((?:\d+[.,]?\d*|\.\d+)(?:e[+-]?\d+)?)[ _]?(\D*)")
 _PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3, "": 1.0}
 _HOURS = {"s|secs?": 1 / 3600, "mins?|minutes?": 1 / 60, "h|hrs?|hours?": 1.0}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from signrate.design.confounding import refuse_confounded
-from signrate.design.doses import read_doses
+from signrate.design.doses import LEAST_DOSES, read_doses
 from signrate.design.guides_comparisons import Comparison, GuideCounts
 from signrate.design.guides_names import cultures_by_name, is_start, nearest_references
 from signrate.design.layout import lay_out
@@ -16,8 +16,6 @@ from signrate.errors import InputError, listing
 from signrate.guesses import is_named
 from signrate.labels import as_labels, find, is_among, labels_of
 from signrate.settings import Settings, config_line, several
-
-_LEAST_DOSES = 3
 
 
 @dataclass(frozen=True)
@@ -254,8 +252,8 @@ def _compare(
         [(column, groups)] = settings.interaction.items()
         lacking = groups[1] if 1 in parts else groups[0]
         raise _Inestimable(f"it has no sample, with a reference, whose {column!r} is {lacking!r}")
-    if settings.trend and len(parts) < _LEAST_DOSES:
-        raise _Inestimable(f"`trend` needs at least {_LEAST_DOSES} values of {settings.trend!r}")
+    if settings.trend and len(parts) < LEAST_DOSES:
+        raise _Inestimable(f"`trend` needs at least {LEAST_DOSES} values of {settings.trend!r}")
     if settings.trend and not is_named(settings.trend, "time"):
         steps = np.log10(steps)
     comparison = replace(plain(own), values=steps.tolist(), parts=parts)

@@ -48,13 +48,13 @@ class Layout:
         return pd.DataFrame(self.ledger, columns=["what", "reason", "dropped", "left"])
 
     def without(
-        self, unusable: np.ndarray, reason: str, names: Sequence[str] | None = None
+        self, unusable: np.ndarray, reason: str, names: str | Sequence[str] = "rows"
     ) -> "Layout":
-        """Drop the `unusable` rows, listing them under each one's name if `names` are given."""
+        """Drop the `unusable` rows, listing them under one name, or each under its own."""
         if not unusable.any():
             return self
         left, ledger, kept = len(self.rows), list(self.ledger), self.rows[~unusable]
-        dropped = pd.Series(["rows"] * unusable.sum() if names is None else names)
+        dropped = pd.Series(names, range(unusable.sum()))
         for what, count in dropped.value_counts(sort=False).items():
             left -= count
             ledger.append({"what": what, "reason": reason, "dropped": count, "left": left})

@@ -25,7 +25,7 @@ def complete_strata(
         labels = labels_of(obs, name, "perturbation", layout.source)
         if name not in declared and _is_context(name, labels.codes[layout.rows.index], layout):
             unlabelled = labels.codes[layout.rows.index] < 0
-            layout = layout.without(unlabelled, "no label", [name] * unlabelled.sum())
+            layout = layout.without(unlabelled, "no label", name)
             layout = layout.compact().within(name, labels)
             added.append(name)
     if settings.validation == "paper":

@@ -1,13 +1,12 @@
 """Draft who is compared with whom: treatments, controls, replicates, units and strata."""
 
+from signrate.design.doses import LEAST_DOSES
 from signrate.draft.draft import Draft, as_pattern
 from signrate.draft.roles import Roles
 from signrate.errors import listing
 from signrate.guesses import control_candidates, is_named, is_non_targeting
 
-# Strata that would cost a larger share of the treatments are left for the user to choose.
-_MOST_LOST = 0.1
-_DOSES_FOR_A_TREND = 3
+STRATA = "rows are compared only with controls that share these"
 
 
 def draft_design(draft: Draft, roles: Roles) -> None:
@@ -25,15 +24,14 @@ def draft_design(draft: Draft, roles: Roles) -> None:
     _draft_treatments(draft, roles, compared)
     replicates = _draft_replicates(draft, roles, compared)
     if compared:
-        units = roles.units(replicates[:1])
-        strata = _draft_strata(draft, roles, replicates, units)
-        if units:
+        sexes = _draft_strata(draft, roles, replicates)
+        if units := roles.units(replicates[:1]):
             draft.guess("unit", units[0], "what was treated on its own, and has several rows")
         elif roles.are_cells:
             _draft_unit_of_cells(draft, roles)
         else:
-            _draft_technical_repeats(draft, roles, replicates, strata)
-        _suggest_questions(draft, roles, strata)
+            _draft_technical_repeats(draft, roles, [*replicates, *sexes])
+        _suggest_questions(draft, roles, sexes)
     draft.suggest("gene_sets", "sets.gmt", "Test pathways too.")
 
 
@@ -79,43 +77,19 @@ def _draft_replicates(draft: Draft, roles: Roles, compared: bool) -> list[str]:
     return found
 
 
-def _draft_strata(draft: Draft, roles: Roles, replicates: list[str], units: list[str]) -> list[str]:
-    """Compare within whatever was handled together, unless that leaves treatments no controls."""
-    known = replicates[:1]
-    strata: list[str] = []
-    times = [name for name in roles.times if roles.has_controls([name]).any()]
-    sexes = [name for name in roles.named("sex") if roles.has_controls([*known, name]).all()]
-    for name in [*roles.contexts, *times, *roles.named("plate"), *sexes]:
-        is_new = name not in replicates and not roles.determines([*known, *strata], [name])
-        if is_new and not _is_within_units(roles, name, units):
-            strata.append(name)
-    if not strata:
-        return []
-    draft.guess("strata", strata, "rows are compared only with controls that share these")
-    treated = roles.treated
-    total = roles.count(roles.treatment, treated)
-    lost = total - roles.count(roles.treatment, treated[roles.has_controls([*known, *strata])])
-    if roles.is_control.any() and lost > _MOST_LOST * total:
-        which = (
-            f"{lost:,} of {total:,} treatments have no" if lost < total else "no treatment has a"
-        )
-        remedy = f"Write {strata} to test only the others. " if lost < total else ""
-        draft.ask(
-            "strata",
-            f"{which} control with the same {listing(strata)}, whose effect would pass for the "
-            f"treatment's. {remedy}Only if you know that it changes nothing, write [] and add "
-            f"`ignore: {strata}`",
-        )
-    return strata
-
-
-def _is_within_units(roles: Roles, column: str, units: list[str]) -> bool:
-    """Say whether a column's labels, such as lanes, each hold one sample or divide the samples."""
-    holds_one = roles.determines([column], units) if units else not roles.recurs(column)
-    if holds_one:
-        return roles.count([column]) > roles.count(roles.treatment)
-    is_merged = bool(units) and not roles.are_cells and is_named(column, "technical")
-    return is_merged and not roles.determines(units, [column])
+def _draft_strata(draft: Draft, roles: Roles, replicates: list[str]) -> list[str]:
+    """Compare within sexes. Plates, times and contexts are found by a trial run."""
+    sexes = [
+        name for name in roles.named("sex") if roles.has_controls([*replicates[:1], name]).all()
+    ]
+    sexes = [name for name in sexes if not roles.determines(replicates[:1], [name])]
+    if sexes:
+        draft.guess("strata", sexes, STRATA)
+    for name in [*roles.times, *roles.contexts]:
+        if (shared := roles.has_controls([name])).any() and not shared.all():
+            meaning = f"only some treatments have controls with their {name!r}, so test only those"
+            draft.choose("strata", [[*sexes, name], sexes], f"{meaning}, or test all")
+    return sexes
 
 
 def _draft_unit_of_cells(draft: Draft, roles: Roles) -> None:
@@ -126,17 +100,15 @@ def _draft_unit_of_cells(draft: Draft, roles: Roles) -> None:
         draft.suggest("unit", "cell", "For a pooled screen. Otherwise name the column of wells.")
 
 
-def _draft_technical_repeats(
-    draft: Draft, roles: Roles, replicates: list[str], strata: list[str]
-) -> None:
+def _draft_technical_repeats(draft: Draft, roles: Roles, strata: list[str]) -> None:
     """Rows that differ only in a lane or an injection may be one sample, and no column says so."""
     technical = list(filter(roles.recurs, roles.named("technical")))
-    places = [*replicates, *(name for name in strata if name not in technical)]
-    keys = list(dict.fromkeys([*roles.treatment, *places]))
+    plates = [name for name in roles.named("plate") if name not in technical and roles.recurs(name)]
+    keys = list(dict.fromkeys([*roles.treatment, *strata, *plates]))
     divided = [name for name in technical if roles.share_divided(name, keys) >= 0.5]
     if not divided or roles.named("well"):
         return
-    if replicates:
+    if "replicate" in draft.values:
         draft.guess("unit", keys, f"rows that differ only in {listing(divided)} are merged")
     else:
         draft.ask(
@@ -146,21 +118,21 @@ def _draft_technical_repeats(
         )
 
 
-def _suggest_questions(draft: Draft, roles: Roles, strata: list[str]) -> None:
+def _suggest_questions(draft: Draft, roles: Roles, sexes: list[str]) -> None:
     """Offer the further contrasts that the labels would allow."""
-    for name in [*roles.contexts, *roles.named("sex")]:
+    for name in [*roles.contexts, *sexes]:
         groups = roles.labels[name].categories
-        if len(groups) == 2 and name in strata:
+        if len(groups) == 2:
             # The reference, such as the wild type, comes second.
             references = [kind[0] for kind in control_candidates(roles.labels[name])]
             pair = sorted(groups, key=references.__contains__)
             draft.suggest("interaction", {name: pair}, "Test whether effects differ between these.")
             break
     for name in [*roles.doses, *roles.times]:
-        if roles.treated.groupby(roles.agents)[name].nunique().max() >= _DOSES_FOR_A_TREND:
+        if roles.treated.groupby(roles.agents)[name].nunique().max() >= LEAST_DOSES:
             draft.suggest("trend", name, "Test whether responses grow with it.")
             break
     shared = [] if roles.are_cells else roles.repeats(roles.unexplained, compared=True)
     found = dict.fromkeys([*roles.named("covariate"), *shared])
-    if covariates := [name for name in found if name not in strata]:
+    if covariates := [name for name in found if name not in [*sexes, *roles.contexts]]:
         draft.suggest("covariates", covariates, "Allow for these.")

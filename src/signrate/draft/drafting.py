@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from signrate.draft.cells import draft_cells
-from signrate.draft.design import draft_design
+from signrate.draft.design import STRATA, draft_design
 from signrate.draft.draft import Draft
 from signrate.draft.roles import Roles
 from signrate.draft.tables import draft_samples, draft_table
@@ -45,7 +45,7 @@ def draft_config(
     if output.exists() and not (labels and _only_asks_for_labels(output, path)):
         raise InputError(f"{output} exists already. Remove it, or choose another with --output.")
     draft = _drafted(path, labels)
-    obstacles = _obstacles(draft)
+    obstacles = _try_out(draft)
     try:
         output.write_text(draft.text(name), encoding="utf-8")
     except OSError as error:
@@ -77,17 +77,19 @@ def _name_of(path: Path) -> str:
     return re.sub(r"[^A-Za-z0-9._-]+", "_", stem).strip("._-") or "screen"
 
 
-def _obstacles(draft: Draft) -> list[str]:
-    """List the open choices, or else whatever would stop a run before it scores."""
+def _try_out(draft: Draft) -> list[str]:
+    """Write down the strata that a run would add, and list whatever would stop it."""
     from signrate.scoring import pipeline
 
     if draft.open_keys or draft.size > _MOST_VALUES_TO_TRY:
         questions = {key: draft.values[key].partition(": ")[2] for key in draft.open_keys}
         return [f"  `{key}` is missing: {question}." for key, question in questions.items()]
     try:
-        pipeline.plan(draft.open(), Settings.read(draft.values))
+        design = pipeline.plan(draft.open(), Settings.read(draft.values)).design
     except InputError as error:
         return [f"  {error}"]
+    if "strata" in design.completed:
+        draft.guess("strata", design.settings.strata, STRATA)
     return []
 
 

@@ -12,10 +12,10 @@ from signrate.design.confounding import (
     follows,
     is_excused,
     refuse_confounded,
-    treatments_of,
     undeclared_columns,
     undeclared_labels,
 )
+from signrate.design.contrasts import treatments_of
 from signrate.design.design import Design
 from signrate.design.layout import Layout
 from signrate.design.strata import ROWS_OF_A_PLATE
