@@ -195,15 +195,15 @@ def _scatter(
     if points.empty:
         say_empty(ax, "Not measured")
         return
-    hit, many = points["certified"], len(points) > _MOST_VECTOR_POINTS
+    hit = points["certified"]
     for rows, color in (
         (points[~hit], PALE),
         (points[hit & (points["sign"] < 0)], DOWN),
         (points[hit & (points["sign"] > 0)], UP),
     ):
-        ax.plot(
-            rows["x"], rows["y"], "o", color=color, ms=2 if many else 3.2, mew=0, rasterized=many
-        )
+        many = len(rows) > _MOST_VECTOR_POINTS
+        size = 2 if many else 3.2
+        ax.plot(rows["x"], rows["y"], "o", color=color, ms=size, mew=0, rasterized=many)
     ax.margins(0.12)
     if diagonal:
         both = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])

@@ -53,7 +53,7 @@ def curve_legend(result: Conclusions) -> str:
         sentences.append(f"Black dot: the calls with |{assay.score}| ≥ {assay.strong:g}.")
     if not np.isnan(result.interval[0]):
         level = result.settings.confidence_level
-        sentences.append(f"Shading: pointwise {level:.0%} confidence interval.")
+        sentences.append(f"Shading: pointwise {level:.0%} confidence interval, where known.")
     if "true_sign_error" in result.curve:
         sentences.append("Red line: the true share of wrong signs, on the right axis.")
     sentences.append("Right axis: twice the disagreement, which estimates a bound on wrong calls.")

@@ -309,13 +309,14 @@ def assumptions(result: Conclusions) -> list[str]:
     own = (
         [_ASSUMED[assay.method]] if assay.method in _ASSUMED else assay.facts.get("assumptions", [])
     )
-    sentences = [f"The {assay.replicate}s have independent noise.", *own]
+    unit = "guide" if assay.row == "guide" else assay.replicate
+    sentences = [f"The {unit}s have independent noise.", *own]
     if len(result.decoys):
         sentences.append(
             "Artefacts that repeat, such as plate positions or guide effects, show among the "
             "controls too. One that the controls do not share passes for real."
         )
-    else:
+    elif unit != "guide":
         sentences.append(
             "Nothing but the treatment repeats. No control wells or guides could check that, so a "
             "plate position or an off-target effect could pass for real."
