@@ -141,6 +141,7 @@ def test_the_methods_say_what_was_done_and_nothing_else(kind, design):
     assert {claim: claim in text for claim in claims} == claims
     assert not settings.control or "controls were" in text
     assert settings.control or not re.search(r"[Tt]he controls|control guide", text)
+    assert design != "interaction" or "Check that the treatments" not in repr(result)
     size = f"{len(result.ranking)} {result.noun}s"
     assert size in text and f"and {len(result.scores.genes)} " in text
 

@@ -47,7 +47,7 @@ class Pairs:
     def strength(self, rows: Index, genes: Index, statistic: np.ndarray) -> np.ndarray:
         """Return what to rank by: the size of the statistic or, without one, of the pooled z."""
         scores = self.scores
-        if scores.hits is None or scores.assay.method == "stored":
+        if scores.hits is None:
             statistic = combine([layer[rows, genes] for layer in scores.z], scores.used)
         return np.nan_to_num(np.abs(statistic), nan=-1)
 
@@ -95,9 +95,8 @@ class Pairs:
         scores, measures = self.scores, self.measures(rows, genes)
         statistic, q_values = measures["statistic"], measures.pop("q_value")
         train = scores.train[rows, genes]
-        # Earlier releases stored q-values without a statistic; their hits have the effect's sign.
-        known = [abs(statistic) > 0, (q_values < 1) | np.isnan(train)]
-        signs = np.sign(np.nan_to_num(np.select(known, [statistic, measures["effect"]], train)))
+        untested = np.where(np.isnan(train), measures["effect"], train)
+        signs = np.sign(np.nan_to_num(np.where(abs(statistic) > 0, statistic, untested)))
         statuses = np.where(np.isnan(q_values), 2, q_values > q)
         treated, controls = scores.sizes(), scores.sizes("controls")
         readouts = pd.Categorical.from_codes(genes, scores.genes.index)
@@ -113,9 +112,7 @@ class Pairs:
             "n_treated": treated[scores.used].sum(axis=0)[rows],
             "n_control": controls[scores.used].sum(axis=0)[rows],
             "z": train,
-            "agreement": agreement_score(
-                np.where(np.isnan(train), signs, train), scores.votes[rows, genes]
-            ),
+            "agreement": agreement_score(untested, scores.votes[rows, genes]),
         }
         by_replicate: dict[str, Any] = {
             "effect": [_read(layer, rows, genes).astype(np.float32) for layer in scores.effects],

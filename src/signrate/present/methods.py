@@ -211,7 +211,7 @@ def _ready_made(scores: Scores) -> list[str]:
 
 def _as_stored(scores: Scores) -> list[str]:
     return [
-        "The scores and q-values are an earlier release's.",
+        "The scores are an earlier release's.",
         *scores.assay.facts.get("methods", []),
     ]
 

@@ -96,6 +96,8 @@ def _leads(result: Conclusions) -> str:
     leads = best.loc[best["q_value"] <= _WEAKEST_LEAD, ["perturbation", "gene", "q_value"]].values
     if not len(leads) and row["discoveries"] >= _LEAST_CALLS and row["rsp"] >= _POOR:
         return "The screen as a whole has some signal, but no single change is near to being a hit."
+    if not len(leads) and (result.settings.interaction or result.settings.trend):
+        return f"{about_contrast(result.scores)} None comes close, whatever the plain effects are."
     if not len(leads):
         return "Nothing comes close. Check that the treatments worked; weak effects take more data."
     named = series(f"{name} → {gene} (q = {q:.2g})" for name, gene, q in leads)
