@@ -93,7 +93,7 @@ def survey_rows(values: np.ndarray, spread: np.ndarray, scale: np.ndarray) -> tu
     for row in range(n_rows):
         scaled = _scaled(values, row, spread, scale)
         count, total, squares = _moments(scaled)
-        scatter[row] = _usual_scatter(squares, count)
+        scatter[row] = _usual_scatter(squares / (1 + (_VARYING_SHARE * total / count) ** 2), count)
         sizes[:] = 0
         for gene in range(n_genes):
             if count[gene] > 1:

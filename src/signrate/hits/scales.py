@@ -80,7 +80,9 @@ def gene_noise(evidence: Evidence, threads: int | None) -> GeneNoise:
     repeating = shared.sum(axis=0) / np.maximum(paired.sum(axis=0), 1)
     # A few decoys can miss an artefact in one gene, but not one that most genes have.
     usual = np.minimum(repeating, np.quantile(repeating, 0.9)).mean()
-    repeating = np.maximum(repeating, max(usual, 0))
+    units = len(evidence.units)
+    error = np.maximum(paired.sum(axis=0) * units * (units - 1) / 2, 1) ** -0.5
+    repeating = np.maximum(repeating - error / 2, max(usual, 0))
     return GeneNoise(*(own.astype(np.float32) for own in (spread, degrees, repeating)))
 
 

@@ -105,26 +105,27 @@ class ReadyMadeScorer(Scorer):
 
     @cached_property
     def _centres(self) -> np.ndarray | None:
-        """Return each stratum's offset: from its controls, or from the other plates' medians."""
+        """Return each stratum's offset: from its controls, or else from its typical row."""
         layout, centres = self.layout, np.zeros((len(self.layout.strata), self.shape[2]))
-        plates = len(layout.strata) > len(layout.replicates)
         for _, rows in () if self.follows_paper else layout.rows.groupby("replicate"):
             errors = {}
             for stratum, own in rows.groupby("stratum"):
                 controls = own[own["perturbation"] < 0]
                 if len(controls) >= _CONTROLS_TO_CENTRE:
                     centres[stratum] = self._median(controls)
-                elif plates and len(own) >= ROWS_OF_A_PLATE:
+                elif len(own) >= ROWS_OF_A_PLATE:
                     centres[stratum] = self._median(own)
                     spread = MAD_TO_SD * self._median(own, about=centres[stratum])
                     errors[stratum] = 1.25 * spread / np.sqrt(len(own))
             if errors:
-                # What all plates share may be real. So may a slight offset, which a plate's own
-                # hits cause, and which its quiet rows would then get in every replicate.
-                offsets = centres[list(errors)] - np.median(centres[list(errors)], axis=0)
-                centres[list(errors)] = offsets * (
-                    np.abs(offsets) > 3 * np.array([*errors.values()])
-                )
+                # What a few treatments share may be real; what dozens share is an offset.
+                treated = rows["perturbation"][rows["perturbation"] >= 0]
+                treatments = len(np.unique(self.design.families[treated]))
+                kept = np.clip(2 - treatments / ROWS_OF_A_PLATE, 0, 1)
+                offsets = centres[list(errors)] - kept * np.median(centres[list(errors)], axis=0)
+                # A slight offset can come from a plate's own hits, in every replicate.
+                is_clear = np.abs(offsets) > 3 * np.array([*errors.values()])
+                centres[list(errors)] = offsets * is_clear
         return centres if centres.any() else None
 
     def _median(self, rows: pd.DataFrame, about: np.ndarray | None = None) -> np.ndarray:
