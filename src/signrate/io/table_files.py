@@ -354,8 +354,5 @@ def without_rows(table: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
 
 
 def _trimmed(text: pa.Array) -> pa.Array:
-    """Trimming copies, so it is skipped for text that is all visible ASCII, such as numbers."""
-    if np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) > ord(" "):
-        return text
     text = pc.utf8_trim_whitespace(text)
     return pc.if_else(pc.equal(text, ""), None, text)
