@@ -4,123 +4,99 @@ Each unit's score is ranked among negative controls. A pair's ranks are added so
 unit can make a hit, and Benjamini and Hochberg's rule controls the error over the list.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc, ndtr
 
+from signrate.hits import decoys
 from signrate.hits.evidence import by_block
 from signrate.hits.kernels import STEP, STEPS, combine_units
-from signrate.hits.scales import (
-    GeneNoise,
-    RowNoise,
-    as_perturbations,
-    gene_noise,
-    rank_scores,
-    row_noise,
-)
+from signrate.hits.scales import GeneNoise, RowNoise, gene_noise, rank_scores, row_noise
 from signrate.store.evidence import Evidence
-from signrate.store.hits import Hits, Layer
+from signrate.store.hits import Hits
 
-_CLEAR_Q, _CLEAR_SCORE = 0.05, 1.9  # The first round only looks for hits at this level.
+_CLEAR_Q, _CLEAR_SCORE = 0.05, 1.9  # The strict round only looks for hits at this level.
 _HITS_TO_TRUST, _PERTURBATIONS_TO_TRUST = 10, 10
-_ARTEFACT_TAIL = 0.35  # Beyond the decoys' artefacts, larger ones get rarer by e over this step.
-_FEW_PERTURBATIONS = 4
 _WAYS_TO_VARY = 3  # Noise is taken to move the genes together, in this few independent ways.
+_FEW_PERTURBATIONS = 4
+
+
+class _Tested(NamedTuple):
+    """Each pair's statistic; and by step, the pairs whose halves agree, and the others."""
+
+    statistic: np.ndarray
+    reached: np.ndarray
 
 
 @dataclass(frozen=True)
-class _Test:
-    """The test of some rows. It is strict when `trust` is 0, and made for long lists at 1."""
+class _Round:
+    """One round of the test. It is strict while `trust` is 0, and made for long lists at 1."""
 
-    evidence: Evidence
     genes: GeneNoise
+    ranks: np.ndarray
+    ceilings: np.ndarray
+    trust: float
     threads: int | None
 
-    def scaled(
-        self, units: Sequence[Layer] | np.ndarray, trust: float, strict: RowNoise | None = None
-    ) -> tuple[np.ndarray, RowNoise]:
-        """Scale down the noisy units, as far as `trust` goes, and survey the rows."""
-        scale = np.ones((len(units), len(units[0])))
-        noise = strict or row_noise(units, self.genes, scale, self.threads)
-        if trust == 0 or self.evidence.modelled:
-            return scale, noise
-        scale = noise.unit_spread**trust
-        return scale, row_noise(units, self.genes, scale, self.threads)
-
-    def combine(
-        self,
-        units: Sequence[Layer] | np.ndarray,
-        scaled: tuple[np.ndarray, RowNoise],
-        ranks: np.ndarray,
-        trust: float,
-        exposure: np.ndarray | float,
-        least: float = 0.0,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the statistics, and count by step the pairs that agree and those that do not."""
-        (scale, noise), statistic = scaled, np.zeros(units[0].shape, np.float32)
-        facts = (noise.disagreement, exposure, noise.excess, self._credit(noise.excess, trust))
-        by_row = np.column_stack(np.broadcast_arrays(*facts))
+    def test(self, evidence: Evidence, noise: RowNoise, least: float = 0.0) -> _Tested:
+        statistic = np.zeros(evidence.shape, np.float32)
+        credit = self._credit(evidence, noise.excess)
+        facts = np.broadcast_arrays(noise.disagreement, evidence.exposure, noise.excess, credit)
+        by_row, tables = np.column_stack(facts), (self.ranks, self.ceilings)
 
         def fill(rows: slice, values: np.ndarray) -> np.ndarray:
-            own = np.ascontiguousarray(scale[:, rows])
+            scale = np.ascontiguousarray(noise.unit_scale[:, rows])
             return combine_units(
-                values, tuple(self.genes), own, by_row[rows], ranks, least, statistic[rows]
+                values, tuple(self.genes), scale, by_row[rows], *tables, least, statistic[rows]
             )
 
-        return statistic, by_block(fill, units, self.threads)
+        return _Tested(statistic, by_block(fill, evidence.units, self.threads))
 
-    def _credit(self, excess: np.ndarray, trust: float) -> np.ndarray:
+    def _credit(self, evidence: Evidence, excess: np.ndarray) -> np.ndarray:
         """Return minus the log of the chance that a row's `excess` is one accident of its units.
 
         A hidden factor that lines up with the labels inflates all of a row's genes at once. With
         many perturbations the others show that factor, so the chance fades.
         """
-        evidence, n_rows = self.evidence, self.evidence.shape[0]
         if evidence.modelled:
             return np.full(len(excess), np.inf)
+        n_rows = max(len(excess), 1)
         degrees = len(evidence.units) - 1 + max(np.median(evidence.residual_degrees), 0) / n_rows
         # Until strong hits show that the treatment works, noise is given fewer ways and more odds.
         ways = np.clip(degrees / 4, 1, _WAYS_TO_VARY)
         before = np.minimum(8 * fdtrc(ways, ways * degrees, excess**2), 1)
         after = np.minimum(2 * fdtrc(_WAYS_TO_VARY, _WAYS_TO_VARY * degrees, excess**2), 1)
-        chance = np.maximum((1 - trust) * before + trust * after, 1e-300)
+        chance = np.maximum((1 - self.trust) * before + self.trust * after, 1e-300)
         return -np.log(chance / max(n_rows / _FEW_PERTURBATIONS, 1) ** 2)
 
 
 def call_hits(evidence: Evidence, threads: int | None = None) -> Hits:
     """Test every perturbation and decoy on every gene."""
-    test, units = _Test(evidence, gene_noise(evidence, threads), threads), evidence.units
-    strict = test.scaled(units, 0)
-    of_decoys = test.scaled(evidence.matched_decoys, 0)[1].controls
-    ranks = rank_scores(strict[1].controls + of_decoys)
-    trust = _trust(*test.combine(units, strict, ranks, 0, evidence.exposure, _CLEAR_SCORE))
+    genes, matched = gene_noise(evidence, threads), evidence.matched_decoys
+    of_decoys, standard = row_noise(matched, genes, threads).controls, matched / genes.spread
+    ceilings = decoys.ceilings(standard / decoys.shrinkage(standard))
 
-    scaled = test.scaled(units, trust, strict[1])
-    ranks = rank_scores(scaled[1].controls + of_decoys)
-    statistic, reached = test.combine(units, scaled, ranks, trust, evidence.exposure)
-    posing = as_perturbations(evidence.decoys, test.genes)
-    decoys, own = test.combine(posing, test.scaled(posing, trust), ranks, trust, 0)
-    shown = _artefacts(own) * reached.sum() * np.any(evidence.exposure)
-    by_step = q_by_step(reached, shown)
-    decoy_q = _look_up(np.maximum(q_by_step(reached), q_by_step(own)), decoys)
-    return Hits(statistic, _look_up(by_step, statistic), decoys, decoy_q)
+    noise = row_noise(evidence.units, genes, threads)
+    strict = _Round(genes, rank_scores(noise.controls + of_decoys), ceilings, 0.0, threads)
+    trust = _trust(strict.test(evidence, noise, _CLEAR_SCORE))
+    if trust > 0 and not evidence.modelled:
+        noise = row_noise(evidence.units, genes, threads, noise.unit_spread**trust)
+    final = replace(strict, ranks=rank_scores(noise.controls + of_decoys), trust=trust)
+    real = final.test(evidence, noise)
 
-
-def _artefacts(decoys: np.ndarray) -> np.ndarray:
-    """Return the share of pairs that reach each step by an artefact, judging by the decoys.
-
-    One stray decoy is forgiven, and so is a count that chance could give.
-    """
-    found, levels = np.cumsum(decoys[0, ::-1])[::-1], STEP * np.arange(STEPS)
-    clear = np.where(found >= 2 + 3 * decoys.sum() * 2 * ndtr(-levels), found - np.sqrt(found), 0)
-    growth = np.exp(levels / _ARTEFACT_TAIL)
-    clear = np.maximum.accumulate(clear[::-1])[::-1]
-    return np.maximum.accumulate(clear * growth) / growth / max(decoys.sum(), 1)
+    units = evidence.decoys / decoys.shrinkage(evidence.decoys / genes.spread)
+    posing = final.test(
+        replace(evidence, units=list(units), exposure=0.0), row_noise(units, genes, threads)
+    )
+    by_step = q_by_step(real.reached)
+    # A decoy must pass among the perturbations, and among the decoys, who may be many more.
+    decoy_q = _look_up(np.maximum(by_step, q_by_step(posing.reached)), posing.statistic)
+    return Hits(real.statistic, _look_up(by_step, real.statistic), posing.statistic, decoy_q)
 
 
-def q_by_step(reached: np.ndarray, artefacts: np.ndarray | float = 0.0) -> np.ndarray:
+def q_by_step(reached: np.ndarray) -> np.ndarray:
     """Apply Benjamini and Hochberg's rule, but never expect fewer wrong signs than noise shows.
 
     `reached` counts by step the pairs whose halves agree, and those whose halves disagree. Noise
@@ -128,7 +104,7 @@ def q_by_step(reached: np.ndarray, artefacts: np.ndarray | float = 0.0) -> np.nd
     """
     agreeing, opposed = np.cumsum(reached[:, ::-1], axis=1)[:, ::-1]
     expected = reached.sum() * 2 * ndtr(-STEP * np.arange(STEPS))
-    shares = (np.maximum(expected, opposed) + artefacts) / np.maximum(agreeing, 1)
+    shares = np.maximum(expected, opposed) / np.maximum(agreeing, 1)
     shares[: round(1 / STEP)] = 1  # The pairs whose halves disagree lie here.
     return np.minimum.accumulate(shares).astype(np.float32)
 
@@ -145,10 +121,10 @@ def weaker_of(first: Hits, second: Hits) -> Hits:
     return replace(first, statistic=statistic, q_value=q_value)
 
 
-def _trust(statistic: np.ndarray, reached: np.ndarray) -> float:
+def _trust(strict: _Tested) -> float:
     """Say, from 0 to 1, how clearly the strict test found many hits in many perturbations."""
-    least = STEP * np.count_nonzero(q_by_step(reached) > _CLEAR_Q)
-    hits = np.array([np.count_nonzero(np.abs(row) >= least) for row in statistic])
+    least = STEP * np.count_nonzero(q_by_step(strict.reached) > _CLEAR_Q)
+    hits = np.array([np.count_nonzero(np.abs(row) >= least) for row in strict.statistic])
     spread = np.count_nonzero(hits) / min(len(hits), _PERTURBATIONS_TO_TRUST)
     return min(spread, 1.0) * float(hits.sum() ** 2 / (hits.sum() ** 2 + _HITS_TO_TRUST**2))
 

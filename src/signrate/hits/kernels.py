@@ -161,6 +161,7 @@ def combine_units(
     scale: np.ndarray,
     rows: np.ndarray,
     ranks: np.ndarray,
+    ceilings: np.ndarray,
     least: float,
     statistic: np.ndarray,
 ) -> np.ndarray:
@@ -185,7 +186,8 @@ def combine_units(
             if squares < least**2:
                 reached[0, 0] += 1
                 continue
-            shrink = 1 / (disagreement * math.sqrt(1 + count * exposure * repeating[gene]))
+            artefact = math.sqrt(1 + count * exposure * repeating[gene])
+            shrink = 1 / (disagreement * artefact)
             first, second, one, other = _halves(ordered, count, shrink, ranks)
             # Halves that disagree are scored as if they agreed, to show what noise can reach.
             size = (abs(first) + abs(second)) / math.sqrt(count)
@@ -199,6 +201,10 @@ def combine_units(
             variance = max(1 + (total**2 - aligned**2) / count / degrees[gene], 0.05)
             t = aligned * shrink / math.sqrt(count * variance)
             squared = min(size * size, _squared_normal(t, degrees[gene]))
+            if exposure > 0:
+                weakest = max(aligned / count - math.sqrt(scatter / count), 0.0)
+                place = int(_position(weakest / artefact / math.sqrt(max(exposure, 1.0))))
+                squared = min(squared, ceilings[place] ** 2)
             if squared > 2 * credit:
                 squared = min(squared, _squared_normal(t / excess, degrees[gene]) + 2 * credit)
             size, opposed = math.sqrt(squared), first * second < 0

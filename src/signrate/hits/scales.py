@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from signrate.hits.decoys import repeating_variance
 from signrate.hits.evidence import by_block
 from signrate.hits.kernels import BIN_EDGES, add_scatter, survey_rows
-from signrate.stats.noise import as_normal, moderate, replicate_spread
+from signrate.stats.noise import as_normal, moderate
 from signrate.store.evidence import Evidence
 from signrate.store.hits import Layer
 
@@ -46,12 +47,15 @@ class RowNoise(NamedTuple):
         For each row, how many times larger its typical t is than noise gives; at least 1.
     unit_spread
         By unit and row, the same for the size of its negative controls.
+    unit_scale
+        What each unit had been divided by.
     """
 
     controls: np.ndarray
     disagreement: np.ndarray
     excess: np.ndarray
     unit_spread: np.ndarray
+    unit_scale: np.ndarray
 
 
 def gene_noise(evidence: Evidence, threads: int | None) -> GeneNoise:
@@ -76,45 +80,24 @@ def gene_noise(evidence: Evidence, threads: int | None) -> GeneNoise:
         # Only the part beyond the model's variance was estimated.
         degrees = np.minimum(degrees / np.maximum(1 - 1 / variance, 1e-6) ** 2, _MOST_DEGREES)
     spread = np.sqrt(np.where(variance > 0, variance, np.nan))
-    shared, paired = _shared(evidence.decoys / spread)
-    repeating = shared.sum(axis=0) / np.maximum(paired.sum(axis=0), 1)
-    # A few decoys can miss an artefact in one gene, but not one that most genes have.
-    usual = np.minimum(repeating, np.quantile(repeating, 0.9)).mean()
-    units = len(evidence.units)
-    error = np.maximum(paired.sum(axis=0) * units * (units - 1) / 2, 1) ** -0.5
-    repeating = np.maximum(repeating - error / 2, max(usual, 0))
+    repeating = repeating_variance(evidence.matched_decoys / spread)
     return GeneNoise(*(own.astype(np.float32) for own in (spread, degrees, repeating)))
-
-
-def _shared(decoys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean product of each decoy's units, and whether it has two."""
-    decoys = np.where(np.isfinite(decoys), decoys, np.nan)
-    squares, degrees = replicate_spread(decoys)
-    count, paired = degrees + 1, degrees > 0
-    shared = (np.nansum(decoys, axis=0) / count) ** 2 - squares / (count * np.maximum(degrees, 1))
-    return shared * paired, paired
-
-
-def as_perturbations(decoys: np.ndarray, genes: GeneNoise) -> np.ndarray:
-    """Shrink each decoy's scores by what repeats in the other decoys, as a perturbation's are."""
-    shared, paired = _shared(decoys / genes.spread)
-    others = (shared.sum(axis=0) - shared) / np.maximum(paired.sum(axis=0) - paired, 1)
-    return decoys / np.sqrt(1 + (~np.isnan(decoys)).sum(axis=0) * np.maximum(others, 0))
 
 
 def row_noise(
     units: Sequence[Layer] | np.ndarray,
     genes: GeneNoise,
-    unit_scale: np.ndarray,
     threads: int | None,
+    unit_scale: np.ndarray | None = None,
 ) -> RowNoise:
     """Survey the scores, each divided by its gene's spread and by `unit_scale[unit, row]`."""
-    scatter, typical = np.ones((2, unit_scale.shape[1]))
-    squares, counts = np.zeros((2, *unit_scale.shape))
+    scale = np.ones((len(units), len(units[0]))) if unit_scale is None else unit_scale
+    scatter, typical = np.ones((2, scale.shape[1]))
+    squares, counts = np.zeros((2, *scale.shape))
 
     def survey(rows: slice, values: np.ndarray) -> np.ndarray:
         controls, scatter[rows], typical[rows], squares[:, rows], counts[:, rows] = survey_rows(
-            values, genes.spread, np.ascontiguousarray(unit_scale[:, rows])
+            values, genes.spread, np.ascontiguousarray(scale[:, rows])
         )
         return controls
 
@@ -124,7 +107,7 @@ def row_noise(
     excess = np.fmax(as_normal(typical / disagreement, degrees) / _MEDIAN_SIZE, 1)
     usual = controls.sum(axis=0) @ np.minimum(BIN_EDGES, 5) ** 2 / max(controls.sum(), 1) or 1.0
     variance = (squares / usual + _PRIOR_CONTROLS) / (counts + _PRIOR_CONTROLS)
-    return RowNoise(controls, disagreement, excess, np.sqrt(np.maximum(variance, 1)))
+    return RowNoise(controls, disagreement, excess, np.sqrt(np.maximum(variance, 1)), scale)
 
 
 def rank_scores(controls: np.ndarray) -> np.ndarray:
