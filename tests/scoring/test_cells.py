@@ -190,13 +190,13 @@ def test_a_file_is_read_once_if_it_fits_in_memory(monkeypatch, tmp_path):
     data = pooled()
     data.X = sparse.csr_matrix(data.X)
     data.write_h5ad(tmp_path / "screen.h5ad")
-    sizes, read = [], hdf5._read_plain
+    sizes, read = [], hdf5._read_entries
 
     def counted(array, starts, stops, places):
         sizes.append((stops - starts).sum())
         return read(array, starts, stops, places)
 
-    monkeypatch.setattr(hdf5, "_read_plain", counted)
+    monkeypatch.setattr(hdf5, "_read_entries", counted)
     sr.analyze(tmp_path / "screen.h5ad", **LABELS, guide="sgrna", genes={"min_cells": 1500})
     assert 1 <= sum(sizes) / (2 * data.X.nnz) < 1.1
 

@@ -15,7 +15,6 @@ import h5py
 import numpy as np
 from h5py.h5z import FILTER_DEFLATE, FILTER_SHUFFLE
 from isal import isal_zlib
-from numba import types
 from scipy import sparse
 
 from signrate.errors import InputError
@@ -29,7 +28,7 @@ from signrate.io.matrix import (
     numeric,
     select,
 )
-from signrate.kernels import kernel, thread_count
+from signrate.kernels import thread_count
 from signrate.labels import text_of
 from signrate.progress import progress
 from signrate.sparse import compress, ranges, split, transpose
@@ -79,7 +78,7 @@ class _Layout(NamedTuple):
 
     indptr: np.ndarray
     gap: int
-    places: list[np.ndarray]
+    places: list[list[int]]
 
 
 class _Piece(NamedTuple):
@@ -126,7 +125,7 @@ class DiskMatrix:
         if len(indptr) != n_lines + 1:
             raise InputError(f"{self._name} is corrupt: its indptr does not fit its shape.")
         check_indptr(indptr, n_entries, self._name)
-        return _Layout(indptr, 0 if all(map(len, places)) else gap, places)
+        return _Layout(indptr, 0 if all(places) else gap, places)
 
     def most_entries(self) -> np.ndarray:
         if self.by_gene:
@@ -195,11 +194,8 @@ class DiskMatrix:
             if self._is_dense:
                 values = _read_ranges(stored, piece.firsts, piece.lasts)
                 return compress(numeric(values, self._name), 1), wanted
-            ends = indptr[piece.firsts], indptr[piece.lasts]
             data, indices = (
-                _read_plain(stored[key], *ends, places)
-                if len(places)
-                else _read_ranges(stored[key], *ends)
+                _read_entries(stored[key], indptr[piece.firsts], indptr[piece.lasts], places)
                 for key, places in zip(_SPARSE_ARRAYS, self._layout.places, strict=True)
             )
         bounds = np.r_[0, np.cumsum(indptr[covered + 1] - indptr[covered])]
@@ -213,85 +209,63 @@ def _filters(array: h5py.Dataset) -> list[int]:
 
 def _read_ranges(array: h5py.Dataset, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     """Return ranges of an array's first axis, end to end."""
-    is_gzip = array.ndim == 1 and _filters(array) in _GZIP
-    out = np.empty(((stops - starts).sum(), *array.shape[1:]), array.dtype)
-    done = 0
+    out, done = np.empty(((stops - starts).sum(), *array.shape[1:]), array.dtype), 0
     for start, stop in np.column_stack([starts, stops])[starts < stops].tolist():
-        part, done = out[done : done + stop - start], done + stop - start
-        if is_gzip:
-            part[:] = _inflate(array, start, stop)
-        else:
-            array.read_direct(part, np.s_[start:stop])
+        array.read_direct(out[done : done + stop - start], np.s_[start:stop])
+        done += stop - start
     return out
 
 
-def _inflate(array: h5py.Dataset, start: int, stop: int) -> np.ndarray:
-    """Return `array[start:stop]`. HDF5 inflates more slowly than ISA-L, and on one thread."""
-    (size,), dtype, is_shuffled = array.chunks, array.dtype, array.shuffle
-    chunks = []
-    for first in range(start - start % size, stop, size):
-        skipped_filters, packed = array.id.read_direct_chunk((first,))
-        if skipped_filters:
-            return array[start:stop]
-        chunk = np.frombuffer(isal_zlib.decompress(packed, bufsize=size * dtype.itemsize), "u1")
-        if len(chunk) != size * dtype.itemsize:
-            raise OSError(f"a chunk of {array.name} has the wrong size")
-        if is_shuffled:  # All first bytes are stored first, and so on.
-            chunk = np.stack(list(chunk.reshape(dtype.itemsize, -1)), axis=1).ravel()
-        chunks.append(chunk.view(dtype))
-    return np.concatenate(chunks)[start % size :][: stop - start]
+def _read_entries(
+    array: h5py.Dataset, starts: np.ndarray, stops: np.ndarray, places: list[int]
+) -> np.ndarray:
+    """As `_read_ranges`, but past HDF5 for chunks that are gzipped or have known `places`.
+
+    HDF5 runs on one thread, and takes five times as long over cells that lie all over the file.
+    """
+    if not places and _filters(array) not in _GZIP:
+        return _read_ranges(array, starts, stops)
+    out = np.empty((stops - starts).sum(), array.dtype)
+    left, size = out.view("u1").data, (array.chunks or array.shape)[0] * out.itemsize
+    with Path(array.file.filename).open("rb") as stream:
+        for first, last in (np.column_stack([starts, stops]) * out.itemsize).tolist():
+            while first < last:
+                chunk, within = divmod(first, size)
+                length = min(last - first, size - within)
+                if not places:
+                    left[:length] = _inflate(array, chunk)[within : within + length]
+                elif os.preadv(stream.fileno(), [left[:length]], places[chunk] + within) < length:
+                    raise OSError(f"{array.name} is cut short")
+                first, left = first + length, left[length:]
+    return out
 
 
-def _chunk_places(array: h5py.Dataset) -> np.ndarray:
+def _inflate(array: h5py.Dataset, chunk: int) -> Any:
+    """Return the bytes of a chunk, by ISA-L, which is quicker than HDF5's zlib."""
+    (size,), width = array.chunks, array.dtype.itemsize
+    skipped_filters, packed = array.id.read_direct_chunk((chunk * size,))
+    if skipped_filters:
+        return array[chunk * size : (chunk + 1) * size].view("u1")
+    unpacked = np.frombuffer(isal_zlib.decompress(packed, bufsize=size * width), "u1")
+    if len(unpacked) != size * width:
+        raise OSError(f"a chunk of {array.name} has the wrong size")
+    if array.shuffle:  # All first bytes are stored first, and so on.
+        return np.stack(list(unpacked.reshape(width, -1)), axis=1).ravel()
+    return unpacked
+
+
+def _chunk_places(array: h5py.Dataset) -> list[int]:
     """Return where each chunk starts in the file; or nothing, unless they hold plain numbers."""
     # Versions of HDF5 differ on whether a chunk's place counts the user block.
     if _filters(array) or array.dtype.kind not in "iuf" or array.file.userblock_size:
-        return np.zeros(0, np.int64)
+        return []
     if array.chunks is None:
         place = array.id.get_offset()
-        return np.array([place] if place and array.id.get_storage_size() else [], np.int64)
+        return [place] if place and array.id.get_storage_size() else []
     chunks: list[Any] = []
     array.id.chunk_iter(chunks.append)
     complete = len(chunks) == math.ceil(len(array) / array.chunks[0])
-    return np.array([chunk.byte_offset for chunk in sorted(chunks) if complete], np.int64)
-
-
-def _read_plain(
-    array: h5py.Dataset, starts: np.ndarray, stops: np.ndarray, places: np.ndarray
-) -> np.ndarray:
-    """Return ranges of an array end to end, from the `places` of its chunks.
-
-    A tile's cells lie all over the file. HDF5 takes five times as long over each, on one thread.
-    """
-    out, size = np.empty((stops - starts).sum(), array.dtype), (array.chunks or array.shape)[0]
-    spans = np.column_stack([starts, stops]) * out.itemsize
-    with Path(array.file.filename).open("rb") as stream:
-        if not _read_bytes(stream.fileno(), places, size * out.itemsize, spans, out.view("u1")):
-            raise OSError(f"{array.name} is cut short, or its disk failed")
-    return out
-
-
-_pread: Any = types.ExternalFunction(
-    "pread", types.intp(types.intc, types.uintp, types.uintp, types.int64)
-)
-
-
-@kernel
-def _read_bytes(
-    descriptor: int, places: np.ndarray, size: int, spans: np.ndarray, out: np.ndarray
-) -> bool:
-    """Read ranges of bytes from chunks of `size` without the GIL, and say whether all came."""
-    done = 0
-    for line in range(len(spans)):
-        first, last = spans[line, 0], spans[line, 1]
-        while first < last:
-            number, within = divmod(first, size)
-            wanted = min(last - first, size - within, len(out) - done)
-            got = _pread(descriptor, out[done:].ctypes.data, wanted, places[number] + within)
-            if got <= 0:
-                return False
-            first, done = first + got, done + got
-    return True
+    return [chunk.byte_offset for chunk in sorted(chunks) if complete]
 
 
 def _ahead(read: Callable[[Any], Any], parts: list[Any], threads: int | None) -> Iterator[Any]:

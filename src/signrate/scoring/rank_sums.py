@@ -84,8 +84,9 @@ class _Totals(NamedTuple):
         count_bits = 0 if self.variance is None else largest.bit_length()
         # Narrow sums are faster, as more of them stay in the cache. On the way they may wrap.
         narrow = (largest * n_controls + 1) << count_bits < 2**31
-        sums = np.empty((len(sizes), genes.stop - genes.start), np.int32 if narrow else np.int64)
-        signs = np.zeros((2, sums.shape[1]), np.int32)
+        n_genes = genes.stop - genes.start
+        sums: np.ndarray = np.empty((len(sizes), n_genes), np.int32 if narrow else np.int64)
+        signs = np.zeros((2, n_genes), np.int32)
         _add_placements(*steps, n_negative, sizes, n_controls, count_bits, signs, sums)
         weights = self.scales[groups] / (cells + 1)
         if self.variance is not None:

@@ -80,7 +80,8 @@ def survey(
     ) -> tuple[np.ndarray, float, bool]:
         bounds, detected = values.bounds[part.start : part.stop + 1], np.zeros(len(genes), np.int64)
         found = (totals, peaks, entries, hashes, detected)
-        return detected, *_scan(bounds, *values[1:4], rows[part], genes, counted, *found)
+        low, is_whole = _scan(bounds, *values[1:4], rows[part], genes, counted, *found)
+        return detected, low, is_whole
 
     lowest, whole = 0.0, True
     for rows, genes, values in _blocks(screen, held, threads):
