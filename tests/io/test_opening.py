@@ -14,7 +14,7 @@ from scipy import io, sparse
 
 from signrate.errors import InputError
 from signrate.io import convert, open_screen
-from signrate.io.files import input_files, needs_conversion
+from signrate.io.files import input_files
 from signrate.settings import Settings
 
 Z = {"gene": "gene", "statistic": "z"}
@@ -161,7 +161,6 @@ def test_counts_of_replicates_with_different_genes():
     assert screen.obs["a/b"].tolist() == ["1", np.nan, "1", "1"]
     assert screen.measured.to_dict("list") == {"D1": [1, 1, 0], "D2": [1, 0, 1]}
     assert "stay unlabelled" in screen.notes[0]
-    assert needs_conversion(Settings(path=path))
 
 
 def test_a_layer_of_an_h5ad_joins_10x_counts_without_loss():
@@ -173,7 +172,6 @@ def test_a_layer_of_an_h5ad_joins_10x_counts_without_loss():
     screen = converted({1: first, 2: "c.h5ad"}, perturbation="drug", layer="raw")
     assert values_of(screen).tolist() == [[1, 2], [0, 3], [7, 0.1]]
     assert screen.obs["replicate"].tolist() == ["1", "1", "2"]
-    assert not needs_conversion(Settings(path="c.h5ad"))
 
 
 def test_a_gctx_for_training_and_a_table_per_drug_for_validation():

@@ -16,7 +16,6 @@ from signrate.cli.config_files import as_typed
 from signrate.cli.failures import ERROR_PREFIX
 from signrate.cli.hooks import Run
 from signrate.errors import InputError
-from signrate.io.files import needs_conversion
 from signrate.settings import DesignSettings, InputSettings
 
 try:
@@ -53,7 +52,8 @@ def files_of(wildcards):
 
 
 def counts_of(wildcards):
-    return data_files(SCREENS[wildcards.analysis])
+    files = data_files(SCREENS[wildcards.analysis])
+    return [path for path in files if path.lower().endswith((".mtx", ".mtx.gz"))]
 
 
 def undated(paths):
@@ -90,7 +90,7 @@ def scoring_code(*packages):
 
 def converted_of(wildcards):
     """The HDF5 copy of counts that came as text, if they did."""
-    needed = needs_conversion(SCREENS[wildcards.analysis])
+    needed = counts_of(wildcards)
     return [f"<results>/{wildcards.analysis}/work/counts.h5"] if needed else []
 
 

@@ -112,12 +112,6 @@ def input_files(settings: InputSettings) -> list[str]:
     return list(dict.fromkeys(map(str, paths)))
 
 
-def needs_conversion(settings: InputSettings) -> bool:
-    """Say whether counts come as text, which is better parsed once than by every job."""
-    files = list_inputs(settings.path, settings) if settings.path else []
-    return any(file.suffix == ".mtx" for file in files)
-
-
 def list_inputs(data: Any, settings: InputSettings) -> list[InputFile]:
     """Expand one input, a list of them, or a mapping from replicates to either."""
     named = isinstance(data, dict) and "path" not in data
