@@ -63,6 +63,7 @@ _WORDS = {
         r"leiden|louvain|\w*cluster|snn res|kmeans|cell ?(type|state)|annotation|predicted",
         r"phase|cell cycle|mixscape|pseudotime|\w*doublet|sc ?dbl ?finder|scrublet",
         r"annot?|\w*clustering|majority voting|ontology|azimuth|state|lineage|subtype|niche",
+        "singler|celltypist|sca?n?vi label|^ident$",
     ),
     "cluster": (r"leiden|louvain|\w*cluster(ing)?|snn res|kmeans",),
     "flag": ("outlier|flag(ged)?|pass(ed)?|fail(ed)?|excluded?|viability|quality|qc",),
@@ -75,7 +76,7 @@ _WORDS = {
     # What says more about a treatment, and nothing about how its samples were handled.
     "annotation": (
         r"moa|mechanism|smiles|inchi\w*|pubchem|chembl|cas|catalog(ue)?|vendor|pathway",
-        "mw|molecular|formula|[ie]c|alias|synonym",
+        "mw|molecular|formula|[ie]c|alias|synonym|chr(om(osome)?)?|locus|tss|transcript",
         r"target\w*|gene|symbol|orf|ensembl|entrez|n?pert\w*|drug|compound|broad sample",
         "control|ctrl|role|feature call|num features",
     ),

@@ -176,6 +176,16 @@ def test_numbers_that_differ_between_treatments_and_change_genes_are_asked_about
     assert analyze(data, **line_for("covariates", caught.value)).n_hits == 0
 
 
+def test_the_samples_of_single_cells_are_asked_about():
+    obs, _ = sheet(1, 400, 400)
+    sample = np.arange(800) // 100
+    ages = np.take([23, 31, 28, 35, 66, 71, 59, 80], sample)
+    with pytest.raises(sr.InputError, match=r"`covariates: \[age\]`"):
+        design_of(obs.assign(sample=sample, age=ages), "counts", unit="sample")
+    with pytest.raises(sr.InputError, match=r"`unit: \[sample\]`"):
+        design_of(obs.assign(sample=sample // 4), "counts")
+
+
 @pytest.mark.parametrize("doses", [["0", "0,1", "1", "10"], ["0 uM", "100 nM", "1 uM", "10 uM"]])
 def test_pooled_doses_are_pointed_out(doses):
     obs, turn = sheet(2, 6, 6)

@@ -8,7 +8,11 @@ import numpy as np
 import pandas as pd
 
 from signrate.design import contrasts
-from signrate.design.confounding import refuse_confounded, refuse_undeclared_wells
+from signrate.design.confounding import (
+    refuse_confounded,
+    refuse_skewed_numbers,
+    refuse_undeclared_wells,
+)
 from signrate.design.design import DecoyRows, Design
 from signrate.design.layout import CONTROL, Layout, with_controls, without_single_cells
 from signrate.design.replicates import halves, in_turn
@@ -63,6 +67,9 @@ class CellDesign(Design):
             settings = settings.model_copy(update={"unit": []})  # It is not known to be pooled.
             refuse_undeclared_wells(obs, layout, settings)
         refuse_confounded(obs, layout, settings, wells)
+        if self.wells:
+            first_cells = layout.rows[~pd.Series(wells).duplicated().to_numpy()]
+            refuse_skewed_numbers(obs, layout.with_rows(first_cells), settings)
 
     def _numbered(self, noun: str) -> np.ndarray:
         """Number the wells or the guides of the usable cells."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import chdtri
+from scipy.special import betainc, chdtri
 
 from signrate.design.contrasts import treatments_of
 from signrate.design.layout import Layout
@@ -34,7 +34,8 @@ _NO_ROLE: dict[str, object] = {"keep": {}, "drop": {}, "blocks": []}
 _MOSTLY = 0.9
 # Squared distances between shares of labels: as 58:42 from 42:58, and 70:30 from 30:70.
 _SLIGHT_SKEW, _CLEAR_SKEW = 0.05, 0.3
-_CHANCE = 0.01
+_CHANCE, _UNUSUAL = 0.01, 0.05
+_MOST_LEVELS = 48  # Plates and batches are numbered too, but seldom so far.
 _LEAST_CELLS = 10  # Fewer can share a label, or miss one, by chance.
 
 
@@ -144,14 +145,59 @@ def _confounded_error(
     )
 
 
+def undeclared_numbers(
+    obs: pd.DataFrame, layout: Layout, settings: Settings
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each undeclared column of many different numbers, such as ages, but for outcomes."""
+    for column in undeclared_columns(obs, settings):
+        is_trait = is_named(column, "trait")
+        is_outcome = settings.kind == "counts" or is_named(column, "quality")
+        if not is_trait and (is_outcome or is_excused(column, settings)):
+            continue
+        labels = as_labels(obs[column].iloc[layout.rows.index], sort=False)
+        numbers = pd.Series(np.append(as_numbers(labels.categories), np.nan)[labels.codes])
+        least = 2 if is_trait else min(len(numbers) / 2, _MOST_LEVELS)
+        if numbers.notna().mean() >= _MOSTLY and numbers.nunique() > least:
+            yield column, numbers.fillna(numbers.mean()).to_numpy()
+
+
+def refuse_skewed_numbers(
+    obs: pd.DataFrame,
+    layout: Layout,
+    settings: Settings,
+    matters: Callable[[np.ndarray], bool] = lambda numbers: False,
+) -> None:
+    """Stop if a column's numbers differ between treatments, and by its name or effect it `matters`.
+
+    Numbers that merely count the samples differ too, so that is not enough.
+    """
+    treatments, stratum = treatments_of(obs, layout, settings), layout.rows["stratum"].to_numpy()
+    freedom = len(stratum) - len(np.unique(stratum)) - treatments.max()
+    for column, numbers in undeclared_numbers(obs, layout, settings):
+        before = numbers - pd.Series(numbers).groupby(stratum).transform("mean")
+        after = before - before.groupby(treatments).transform("mean")
+        left = min((after**2).sum() / (before**2).sum(), 1) if before.abs().max() > 1e-9 else 1
+        chance = betainc(freedom / 2, treatments.max() / 2, left)  # An analysis of variance.
+        is_known_to_matter = chance < _CHANCE / 2 and is_named(column, "trait")
+        if is_known_to_matter or (chance < _UNUSUAL and matters(numbers)):
+            raise InputError(
+                f"In {layout.source}, the numbers in the column {column!r} differ between "
+                "treatments, and could pass for their effects. If they can change the "
+                "measurements, as age or RNA quality can, add "
+                f"{config_line('covariates', [*settings.covariates, column])}. If they are an "
+                f"outcome of the treatment, add {config_line('ignore', [*settings.ignore, column])}."
+            )
+
+
 def refuse_undeclared_wells(obs: pd.DataFrame, layout: Layout, settings: Settings) -> None:
     """Stop before taking cells to be independent, if a column shows that they came in samples."""
     treatments = treatments_of(obs, layout, settings)
     for column, labels in undeclared_labels(obs, layout, settings):
-        if _divides_treatments(labels.codes, treatments):
+        are_samples = is_named(column, "specimen") and follows(treatments, labels.codes)
+        if are_samples or _divides_treatments(labels.codes, treatments):
             raise InputError(
-                f"In {layout.source}, the column {column!r} divides the cells of each treatment "
-                f"into groups. If those are wells or samples, add {config_line('unit', [column])}, "
+                f"In {layout.source}, the column {column!r} puts the cells in groups of one treatment "
+                f"each. If those are wells or samples, add {config_line('unit', [column])}, "
                 "since the cells of one cannot confirm one another. If cells got their treatments "
                 "independently, as in a pooled screen, add `unit: cell`."
             )

@@ -1,7 +1,6 @@
 """Ask about the undeclared columns that leave their mark on the measurements."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +9,11 @@ from scipy.special import betainc
 
 from signrate.design.confounding import (
     follows,
-    is_excused,
     refuse_confounded,
+    refuse_skewed_numbers,
     undeclared_columns,
     undeclared_labels,
+    undeclared_numbers,
 )
 from signrate.design.contrasts import treatments_of
 from signrate.design.design import Design
@@ -21,14 +21,12 @@ from signrate.design.layout import Layout
 from signrate.design.strata import ROWS_OF_A_PLATE
 from signrate.design.units import join
 from signrate.errors import InputError
-from signrate.guesses import are_positions, columns_named, is_named
-from signrate.labels import as_labels, as_numbers
+from signrate.guesses import are_positions, columns_named
 from signrate.settings import config_line
 from signrate.sparse import adder
 
 _MOST_FEATURES, _LEAST_FEATURES = 500, 5
 _SWEEPS = 8
-_MOST_LEVELS = 48  # Plates and batches are numbered too, but seldom so far.
 # Rows are alike if nearly all lean towards the rest of their group, by this median cosine.
 _NEARLY_ALL, _ALIKE = 0.9, 0.2
 _UNUSUAL, _RARE = 0.05, 0.001
@@ -68,6 +66,7 @@ def check_groups_of_wells(design: Design, values: np.ndarray) -> list[str]:
     obs, layout, settings = design.screen.obs, design.declared, design.settings
     if not undeclared_columns(obs, settings) or values.shape[1] < _LEAST_FEATURES:
         refuse_confounded(obs, layout, settings)
+        refuse_skewed_numbers(obs, layout, settings)
         return []
     treatments, stratum = treatments_of(obs, layout, settings), layout.rows["stratum"].to_numpy()
     residuals = _residuals(_features(values, settings.kind == "bulk"), stratum, treatments)
@@ -78,6 +77,11 @@ def check_groups_of_wells(design: Design, values: np.ndarray) -> list[str]:
 
     def fit(codes: np.ndarray, left: np.ndarray) -> _Fit:
         return _Fit.of(residuals, left, len(np.unique(codes)) - 1, freedom)
+
+    def fit_slope(numbers: np.ndarray) -> _Fit:
+        own = _residuals(numbers[:, None], stratum, treatments)
+        slopes = own.T @ residuals / max((own**2).sum(), 1e-30)
+        return _Fit.of(residuals, residuals - own @ slopes, 1, freedom)
 
     def is_harmless(codes: np.ndarray) -> bool:
         # Labels that no chain of treatments links to the controls' cannot be measured.
@@ -97,44 +101,15 @@ def check_groups_of_wells(design: Design, values: np.ndarray) -> list[str]:
         if is_crossed and fit(codes, left).adds_noise:
             noisy[column] = config_line("strata", [*settings.strata, column])
     refuse_confounded(obs, layout, settings, is_harmless=is_harmless)
-
-    for column, numbers in _undeclared_numbers(design):
-        own = _residuals(numbers, stratum, treatments)
-        slopes = own.T @ residuals / max((own**2).sum(), 1e-30)
-        found = _Fit.of(residuals, residuals - own @ slopes, 1, freedom)
-        gap = _Fit.of(
-            _residuals(numbers, stratum), own, treatments.max(), freedom + treatments.max()
-        )
-        line = config_line("covariates", [*settings.covariates, column])
-        is_skewed = (gap.chance < _UNUSUAL).any() and found.matters
-        if is_skewed or ((gap.chance < _RARE).any() and is_named(column, "trait")):
-            raise InputError(
-                f"In {layout.source}, the numbers in the column {column!r} differ between "
-                "treatments, and could pass for their effects. If they can change the "
-                f"measurements, as age or RNA quality can, add {line}. If they are an outcome of "
-                f"the treatment, add {config_line('ignore', [*settings.ignore, column])}."
-            )
-        if found.adds_noise:
-            noisy[column] = line
+    refuse_skewed_numbers(obs, layout, settings, lambda numbers: fit_slope(numbers).matters)
+    for column, numbers in undeclared_numbers(obs, layout, settings):
+        if fit_slope(numbers).adds_noise:
+            noisy[column] = config_line("covariates", [*settings.covariates, column])
     return [
         f"Many measurements differ by the column {column!r}, which is not allowed for. "
         f"Adding {line} should find more hits, and truer ones."
         for column, line in noisy.items()
     ]
-
-
-def _undeclared_numbers(design: Design) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield the columns of many different numbers, such as ages, but for outcomes."""
-    obs, settings = design.screen.obs, design.settings
-    for column in undeclared_columns(obs, settings):
-        is_trait = is_named(column, "trait")
-        if not is_trait and (is_excused(column, settings) or is_named(column, "quality")):
-            continue
-        labels = as_labels(obs[column].iloc[design.declared.rows.index], sort=False)
-        numbers = pd.Series(np.append(as_numbers(labels.categories), np.nan)[labels.codes])
-        least = 2 if is_trait else min(len(numbers) / 2, _MOST_LEVELS)
-        if numbers.notna().mean() >= _NEARLY_ALL and numbers.nunique() > least:
-            yield column, numbers.fillna(numbers.mean()).to_numpy()[:, None]
 
 
 def refuse_plates_of_scores(design: Design, layout: Layout, values: np.ndarray) -> None:
