@@ -196,8 +196,9 @@ def test_pooled_doses_are_pointed_out(doses):
 def test_a_likelier_control_and_technical_replicates_are_pointed_out():
     obs, turn = sheet(2)
     obs = obs.replace({"d0": "siNT", "DMSO": "untreated"}).assign(injection=turn)
-    assert "'siNT' was tested as a treatment" in design_of(obs, control="untreated").warnings[0]
-    assert not design_of(obs, control="siNT").warnings
+    assert "'siNT' was tested as a treatment" in design_of(obs, control="untreated").warnings[-1]
+    assert not design_of(obs, control="siNT", ignore="injection").warnings
+    assert "`unit`" in design_of(obs, control="siNT").warnings[0]
     assert "`unit`" in design_of(obs, control="siNT", replicate="injection").warnings[0]
 
 

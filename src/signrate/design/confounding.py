@@ -185,7 +185,7 @@ def refuse_skewed_numbers(
                 "treatments, and could pass for their effects. If they can change the "
                 "measurements, as age or RNA quality can, add "
                 f"{config_line('covariates', [*settings.covariates, column])}. If they are an "
-                f"outcome of the treatment, add {config_line('ignore', [*settings.ignore, column])}."
+                f"outcome, add {config_line('ignore', [*settings.ignore, column])}."
             )
 
 
@@ -196,8 +196,8 @@ def refuse_undeclared_wells(obs: pd.DataFrame, layout: Layout, settings: Setting
         are_samples = is_named(column, "specimen") and follows(treatments, labels.codes)
         if are_samples or _divides_treatments(labels.codes, treatments):
             raise InputError(
-                f"In {layout.source}, the column {column!r} puts the cells in groups of one treatment "
-                f"each. If those are wells or samples, add {config_line('unit', [column])}, "
+                f"In {layout.source}, the column {column!r} puts the cells in groups of one "
+                f"treatment. If those are wells or samples, add {config_line('unit', [column])}, "
                 "since the cells of one cannot confirm one another. If cells got their treatments "
                 "independently, as in a pooled screen, add `unit: cell`."
             )

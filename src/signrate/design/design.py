@@ -10,7 +10,11 @@ import pandas as pd
 from signrate.design import contrasts, doubts
 from signrate.design.layout import Layout, lay_out, on_unlabelled_rows, with_controls
 from signrate.design.merging import merge_units
-from signrate.design.replicates import choose_sides, without_empty_replicates, without_unused
+from signrate.design.replicates import (
+    choose_sides,
+    without_empty_replicates,
+    without_idle_perturbations,
+)
 from signrate.design.strata import complete_strata
 from signrate.design.units import declared_blocks, match_decoys, unit_labels
 from signrate.errors import InputError
@@ -91,8 +95,8 @@ class Design:
             return design
         design._ask_about_columns()
         if cls.compares_with_controls:
-            warnings += doubts.about_comparisons(screen.obs, layout, settings)
-        return design
+            warnings = warnings + doubts.about_comparisons(screen.obs, layout, settings, added)
+        return replace(design, warnings=warnings)
 
     @classmethod
     def _defaults(cls, obs: pd.DataFrame, settings: Settings) -> dict[str, Any]:
@@ -130,7 +134,7 @@ class Design:
     @cached_property
     def layout(self) -> Layout:
         """The rows to score. Without replicates, its `replicate` is the set that a row went to."""
-        return without_unused(self._dealt, self.training, self.validating)
+        return without_idle_perturbations(self._dealt, self.training, self.validating)
 
     @cached_property
     def declared(self) -> Layout:

@@ -8,7 +8,7 @@ from signrate.design.confounding import undeclared_columns
 from signrate.design.doses import are_doses
 from signrate.design.layout import Layout
 from signrate.errors import listing
-from signrate.guesses import columns_named, control_candidates, is_named
+from signrate.guesses import columns_named, control_candidates
 from signrate.labels import as_labels, unlabelled_notes
 from signrate.settings import Settings, config_line, several
 
@@ -24,28 +24,34 @@ def about_missing_labels(obs: pd.DataFrame, settings: Settings) -> list[str]:
     ]
 
 
-def about_comparisons(obs: pd.DataFrame, layout: Layout, settings: Settings) -> list[str]:
-    """Point out pooled doses, technical repeats used as replicates, and a likelier control."""
+def about_comparisons(
+    obs: pd.DataFrame, layout: Layout, settings: Settings, added: list[str]
+) -> list[str]:
+    """Point out pooled doses, unmerged repeats, and a likelier control. The run `added` strata."""
 
     def labels_in(column: str) -> pd.Categorical:
         return as_labels(obs[column].iloc[layout.rows.index], sort=False)
 
-    are_cells, found = settings.kind == "counts", []
-    columns, treated = undeclared_columns(obs, settings), layout.rows[~layout.is_control]
-    for column in columns_named(columns, "dose") if are_cells else columns:
-        labels = labels_in(column)
-        if are_doses(column, labels, layout.is_control):
-            rows = treated.assign(dose=labels[~layout.is_control])
-            if rows.groupby("perturbation")["dose"].nunique().median() > 1:
-                line = config_line("perturbation", [*settings.perturbation, column])
-                found = [f"The doses in {column!r} were pooled. To test each, write {line}."]
+    def divides_treatments(column: str) -> bool:
+        rows = layout.rows.assign(label=labels_in(column))[~layout.is_control]
+        return bool(rows.groupby("perturbation")["label"].nunique().median() > 1)
+
+    are_cells, columns = settings.kind == "counts", undeclared_columns(obs, settings)
+    doses = [
+        f"The doses in {name!r} were pooled. To test each, write "
+        f"{config_line('perturbation', [*settings.perturbation, name])}."
+        for name in (columns_named(columns, "dose") if are_cells else columns)
+        if are_doses(name, labels_in(name), layout.is_control) and divides_treatments(name)
+    ]
     if are_cells:
-        return found
-    if settings.replicate and is_named(settings.replicate, "technical"):
-        found.append(
-            f"`replicate` is the column {settings.replicate!r}. If its rows measure one sample "
-            "again, they cannot confirm a hit: name the samples in `unit` instead."
-        )
+        return doses[:1]
+    # A declared replicate or unit says which rows are separate samples.
+    repeats = several(settings.replicate) or ([] if settings.unit else [*added, *columns])
+    found = doses[:1] + [
+        f"Rows that differ in {name!r} were taken for separate samples. If they measure one sample "
+        "again, they cannot confirm a hit: name the samples in `unit`."
+        for name in filter(divides_treatments, columns_named(repeats, "technical")[:1])
+    ]
     labels = labels_in(settings.perturbation[0])
     controls, candidates = set(labels[layout.is_control]), control_candidates(labels)
     likelier = list(takewhile(controls.isdisjoint, candidates))

@@ -75,7 +75,7 @@ class GuideDesign(Design):
         return cls(screen, of_guides, layout, conditions.completed, warnings, "guide", **fields)
 
     def measured(self, layout: Layout, keys: np.ndarray | None = None) -> Self:
-        """Return the design of the guides in `layout`, to be dealt in the order of their `keys`."""
+        """Return the design of the guides in `layout`, to be split in the order of their `keys`."""
         return replace(self, usable=layout, keys=pd.Series(keys, layout.rows.index))
 
     @cached_property

@@ -40,11 +40,11 @@ def in_turn(layout: Layout, keys: np.ndarray, count: int, levels: np.ndarray) ->
     treated, controls = rows[~is_control], rows[is_control]
     sets = treated.groupby("perturbation").cumcount() % count
     present = sets.groupby(treated["stratum"]).unique().map(np.sort)
-    dealt = [
+    of_controls = [
         pd.Series(np.resize(present.get(stratum, np.arange(count)), len(own)), own.index)
         for stratum, own in controls.groupby("stratum")
     ]
-    return pd.concat([sets, *dealt]).loc[layout.rows.index].to_numpy()
+    return pd.concat([sets, *of_controls]).loc[layout.rows.index].to_numpy()
 
 
 def without_empty_replicates(layout: Layout) -> Layout:
@@ -83,7 +83,7 @@ def choose_sides(layout: Layout, settings: Settings) -> tuple[list[int], list[in
     return first, second
 
 
-def without_unused(layout: Layout, train: list[int], validate: list[int]) -> Layout:
+def without_idle_perturbations(layout: Layout, train: list[int], validate: list[int]) -> Layout:
     """Drop the perturbations that are on neither side, and insist that some are on both."""
     perturbation, replicate = layout.rows["perturbation"], layout.rows["replicate"]
     sides = [perturbation[replicate.isin(side)].unique() for side in (train, validate)]
