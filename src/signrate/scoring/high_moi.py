@@ -6,17 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from signrate.design.genes import choose_genes, needs_detections
 from signrate.design.high_moi import HighMoiDesign
 from signrate.design.layout import CONTROL
-from signrate.errors import InputError, listing
 from signrate.io.pairs import match_pairs
 from signrate.scoring.composition import LEAST_GENES
+from signrate.scoring.counts import Counts
 from signrate.scoring.depth_test import normal_scores
 from signrate.scoring.guards import refuse_copied_cells
 from signrate.scoring.guide_draws import Comparison, Draws, Sums, bins_of
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
-from signrate.scoring.survey import Survey, library_sizes, survey
 from signrate.sparse import split
 from signrate.store.scores import Assay
 
@@ -31,30 +29,14 @@ class HighMoiScorer(Scorer):
     design: HighMoiDesign
 
     def prepare(self) -> None:
-        screen, options, cells = self.screen, self.settings.genes, self.design.usable
-        among = (
-            np.arange(len(screen.obs)) if options.among == "all" else cells.rows.index.to_numpy()
-        )
-        if not self.survey:
-            found = survey(screen, None, among if needs_detections(options) else None, self.threads)
-            self.survey = {name: np.asarray(value) for name, value in found._asdict().items()}
-        self.found = Survey._make(self.survey[name] for name in Survey._fields)
-        if not self.found.counts:
-            layers = f" ({listing(screen.count_layers)})" if screen.count_layers else ""
-            raise InputError(
-                f"`moi: high` needs whole counts, but {screen.name} holds other values. Set "
-                f"`layer` to the counts{layers}."
-            )
-        self.sizes = library_sizes(screen, self.found, self.settings.normalize)
-        cells = cells.without(self.sizes[cells.rows.index] == 0, "no counts")
-        refuse_copied_cells(cells, self.found)
-        self.genes, notes = choose_genes(
-            screen.var, screen.name, options, self.found.detections, len(among), symbols=True
-        )
-        self.notes += notes
+        usable = self.design.usable
+        counts = Counts.check(self.screen, usable, self.settings, self.threads, self.survey)
+        self.found, self.sizes, self.genes = counts.found, counts.sizes, counts.genes
+        self.notes += counts.notes
+        refuse_copied_cells(counts.layout, self.found)
         listed = self._listed_pairs()
         targets = None if listed is None else pd.Index(listed["target"].unique())
-        self.design = self.design.with_cells(cells, self.found.keys, targets)
+        self.design = self.design.with_cells(counts.layout, self.found.keys, targets)
         self.pairs = self._pairs(listed)
         self._of_tiles: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self.assay = self._assay()
