@@ -249,7 +249,9 @@ def test_a_batch_without_controls_stops_the_draft(bulk, name):
 
 
 def test_sexes_are_compared_apart_and_ages_are_mentioned(bulk, tmp_path):
-    drafted = bulk(sex=each("F M", 6), drug=each("DMSO x", 3), age=[30, 52, 41, 66, 35], cage=list("abc"))
+    drafted = bulk(
+        sex=each("F M", 6), drug=each("DMSO x", 3), age=[30, 52, 41, 66, 35], cage=list("abc")
+    )
     check_runs(drafted, strata=["sex"], covariates=None)
     draft_config("counts.csv", labels="samples.csv")
     assert '# covariates: ["age", "cage"]' in (tmp_path / "counts.yaml").read_text()

@@ -61,11 +61,15 @@ def test_fischer_from_two_batches(mirror):
     assert count >= 3400 and recurring >= 0.95
 
 
-def test_rohban_gives_no_hits_and_the_same_agreement_as_ever(mirror):
+def test_rohban_gives_a_short_list_and_the_same_agreement_as_ever(mirror):
     keep = {"pert_type": "trt_oe", "replicate": ["X1", "X2"]}
     path = mirror / "rohban2017/rohban2017_level4.h5ad"
     result = sr.analyze(path, kind="scores", perturbation="pert_id", keep=keep)
-    assert result.n_hits == 0
+    data = ad.read_h5ad(path)
+    count, recurring = hits_and_recurrence(
+        result, means(data, data.obs["replicate"] == "X3", "pert_id")
+    )
+    assert 10 <= count <= 100 and recurring >= 0.9
     assert (result.headline["discoveries"], round(result.headline["rsp"], 3)) == (11_382, 0.513)
 
 

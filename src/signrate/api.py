@@ -1,5 +1,6 @@
 """A whole analysis in one call, and its result."""
 
+import inspect
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ from signrate.settings import (
 from signrate.store.files import read_scores
 
 File = str | PathLike[str]
+
+_OF_A_CONFIG = {"path", "source", *WorkflowSettings.model_fields}
 
 
 def analyze(
@@ -42,11 +45,14 @@ def analyze(
     replicate, guide
         The columns of replicates and guides. Without replicates, guides, wells or cells are split.
     unit
-        For single cells, what was handled independently: a column of wells, or ``"cell"``.
+        What was handled independently: a column of wells or samples, or ``"cell"``.
     strata, blocks
         Compare only within these columns; and treat perturbations that share these as related.
     reference, samples
         For guide counts, the plasmid or day-0 columns, and the screened ones.
+    interaction, trend, covariates, gene_sets, moi
+        Further questions: does an effect differ between two groups, or grow with a dose; what is it
+        with other columns allowed for; which gene sets move; and do cells hold many guides?
     q
         The expected share of wrong signs among the hits.
     threads
@@ -63,7 +69,7 @@ def analyze(
     from signrate.io import open_screen
     from signrate.scoring import pipeline
 
-    for name in sorted(settings.keys() & {"path", "source", *WorkflowSettings.model_fields}):
+    for name in sorted(settings.keys() & _OF_A_CONFIG):
         _refuse_workflow_setting(name)
     optional = Settings.model_fields.keys() - {"normalize"}  # There, None has a meaning.
     given = {key: own for key, own in settings.items() if own is not None or key not in optional}
@@ -74,6 +80,17 @@ def analyze(
         screen = open_screen(data, reading, threads)
     scorer = pipeline.plan(screen, checked, threads)
     return conclude(pipeline.score(scorer), checked, threads)
+
+
+def _with_settings_as_keywords() -> inspect.Signature:
+    """List every setting with its default, for `help` and for notebooks' completion."""
+    own, keyword = inspect.signature(analyze), inspect.Parameter.KEYWORD_ONLY
+    defaults = Settings().model_dump(exclude=_OF_A_CONFIG)
+    listed = [inspect.Parameter(name, keyword, default=value) for name, value in defaults.items()]
+    return own.replace(parameters=[own.parameters["data"], *listed, own.parameters["threads"]])
+
+
+analyze.__signature__ = _with_settings_as_keywords()  # type: ignore[attr-defined]
 
 
 @contextmanager

@@ -117,12 +117,11 @@ def test_log_values_get_hits_too(layout):
     assert (hits["gene"].iloc[0], hits["sign"].iloc[0]) == ("B", -1)
 
 
-def test_two_wells_cannot_tell_and_do_not_say_no():
+def test_one_treatment_in_two_replicates_is_tested():
     knock_down(data := pooled(targets=("A",)), (data.obs["target"] == "A").to_numpy(), "A")
     del data.obs["sgrna"]
     result = sr.analyze(data, **LABELS)
-    assert set(result.hits["status"]) == {"cannot tell"} and result.hits["q_value"].isna().all()
-    assert result.summary()[0].startswith("Cannot tell") and "unit: cell" in repr(result)
+    assert result.hits.query("certified")[["gene", "sign"]].to_numpy().tolist() == [["A", -1]]
 
 
 @pytest.mark.parametrize("held_bytes", [0, 1e9])

@@ -136,7 +136,7 @@ def test_log_intensities_are_corrected_for_loading():
     sheet = pd.DataFrame({"drug": np.repeat(["a", "DMSO"], 4)}, table.columns)
     table.iloc[:20, :4] += 2
     result = sr.analyze(table, kind="profiles", labels=sheet, perturbation="drug", control="DMSO")
-    assert 20 <= result.n_hits <= 23 and "loading" in result.methods()
+    assert 20 <= result.n_hits <= 23 and result.scores.assay.facts["loading_corrected"]
 
 
 @pytest.mark.parametrize("replicates", [1, 3])

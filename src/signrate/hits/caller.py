@@ -76,20 +76,20 @@ def call_hits(evidence: Evidence, threads: int | None = None) -> Hits:
     """Test every perturbation and decoy on every gene."""
     genes, matched = gene_noise(evidence, threads), evidence.matched_decoys
     of_decoys, standard = row_noise(matched, genes, threads).controls, matched / genes.spread
-    ceilings = decoys.ceilings(standard / decoys.shrinkage(standard))
+    ceilings = decoys.ceilings(standard)
 
     noise = row_noise(evidence.units, genes, threads)
     strict = _Round(genes, rank_scores(noise.controls + of_decoys), ceilings, 0.0, threads)
     trust = _trust(strict.test(evidence, noise, _CLEAR_SCORE))
     if trust > 0 and not evidence.modelled:
-        noise = row_noise(evidence.units, genes, threads, noise.unit_spread**trust)
+        # Two noisy units that agree by chance look quiet, which only a long list can afford.
+        noise = row_noise(evidence.units, genes, threads, noise.unit_spread ** (trust**4))
     final = replace(strict, ranks=rank_scores(noise.controls + of_decoys), trust=trust)
     real = final.test(evidence, noise)
 
-    units = evidence.decoys / decoys.shrinkage(evidence.decoys / genes.spread)
-    posing = final.test(
-        replace(evidence, units=list(units), exposure=0.0), row_noise(units, genes, threads)
-    )
+    # The decoys' own statistics should show their artefacts, so those are not taken from them.
+    as_treated = replace(evidence, units=list(evidence.decoys), exposure=0.0)
+    posing = final.test(as_treated, row_noise(evidence.decoys, genes, threads))
     by_step = q_by_step(real.reached)
     # A decoy must pass among the perturbations, and among the decoys, who may be many more.
     decoy_q = _look_up(np.maximum(by_step, q_by_step(posing.reached)), posing.statistic)

@@ -23,21 +23,17 @@ def repeating_variance(decoys: np.ndarray) -> np.ndarray:
     return np.maximum(variance - error / 4, max(usual, 0))
 
 
-def shrinkage(decoys: np.ndarray) -> np.ndarray:
-    """Return what each decoy is divided by, for what repeats in the other decoys."""
-    shared, paired = _shared(decoys)
-    others = (shared.sum(axis=0) - shared) / np.maximum(paired.sum(axis=0) - paired, 1)
-    return np.sqrt(1 + np.isfinite(decoys).sum(axis=0) * np.maximum(others, 0))
-
-
 def ceilings(decoys: np.ndarray) -> np.ndarray:
     """Give each of `BIN_EDGES` the highest score that a pair of that size may have.
 
     A pair's size is its units' mean, less their standard deviation. Decoys count only where they
     clearly reach a size more often than with their best unit reversed, so a stray one is forgiven.
     """
-    decoys = np.where(np.isfinite(decoys), decoys, np.nan)
-    decoys = decoys[:, np.isfinite(decoys).sum(axis=0) > 1]
+    # Each decoy is first shrunk by what repeats in the others, as a perturbation is.
+    (shared, paired), known = _shared(decoys), np.isfinite(decoys)
+    others = (shared.sum(axis=0) - shared) / np.maximum(paired.sum(axis=0) - paired, 1)
+    shrunk = decoys / np.sqrt(1 + known.sum(axis=0) * np.maximum(others, 0))
+    decoys = np.where(known, shrunk, np.nan)[:, paired]
     is_best = np.abs(decoys) == np.fmax.reduce(np.abs(decoys), axis=0)
     found, by_chance = _reaching(decoys), _reaching(np.where(is_best, -decoys, decoys))
     clear = np.where(found >= 4 + 3 * by_chance, found - by_chance, 0)
