@@ -16,13 +16,13 @@ from signrate.labels import as_labels
 from signrate.settings import Settings
 
 _MOST_LISTED = 12
-# What the rows and columns of each kind are.
-_AXES = {
-    "counts": ("cells", "genes"),
-    "bulk": ("samples", "genes"),
-    "guides": ("guides", "samples"),
-    "profiles": ("wells", "features"),
-    "scores": ("rows", "genes"),
+# What the rows, the columns and the values of each kind are.
+_KINDS = {
+    "counts": ("cells", "genes", "each row is a cell"),
+    "bulk": ("samples", "genes", "these are read counts of genes in wells or samples"),
+    "guides": ("guides", "samples", "these are read counts of guides"),
+    "profiles": ("wells", "features", "these are measurements of wells or samples, and not counts"),
+    "scores": ("rows", "genes", "the values are signed scores, such as z"),
 }
 
 
@@ -42,6 +42,9 @@ class Draft:
             self.values[key], self.comments[key] = value, meaning
         else:
             self.ask(key, meaning)
+
+    def guess_kind(self, kind: str) -> None:
+        self.guess("kind", kind, _KINDS[kind][2])
 
     def ask(self, key: str, question: str) -> None:
         """Leave a key open, so that the config cannot run until the user has answered."""
@@ -86,7 +89,7 @@ class Draft:
     def describe_screen(self, screen: Screen) -> None:
         """Record a screen's size and labels."""
         n_rows, n_columns = screen.matrix.shape
-        rows, columns = _AXES[self.values["kind"]]
+        rows, columns, _ = _KINDS[self.values["kind"]]
         self.size = n_rows * n_columns
         self.describe(f"{screen.name}: {n_rows:,} {rows} and {n_columns:,} {columns}.", screen.obs)
         self.description += screen.notes

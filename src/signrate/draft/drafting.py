@@ -22,12 +22,6 @@ from signrate.io.matrix import are_counts
 from signrate.settings import Settings
 
 _SAMPLED_ROWS = 100
-_KINDS = {
-    "counts": "each row is a cell",
-    "bulk": "each row is a well or sample, with read counts",
-    "scores": "the values are signed scores, such as z",
-    "profiles": "each row is a well, with measurements that are not counts",
-}
 # Larger screens are not tried out, since that reads all of their counts.
 _MOST_VALUES_TO_TRY = 10**9
 
@@ -137,7 +131,7 @@ def _draft_matrix(draft: Draft, file: InputFile, kind: str) -> None:
     rows = np.unique(np.linspace(0, n_rows - 1, _SAMPLED_ROWS).astype(int))
     values = screen.matrix.dense(rows, np.arange(n_genes))
     kind = _kind_of_matrix(values, Roles(screen.obs))
-    draft.guess("kind", kind, _KINDS[kind])
+    draft.guess_kind(kind)
     draft.describe_screen(screen)
     if screen.count_layers:
         draft.description.append(f"Matrices that look like counts: {listing(screen.count_layers)}.")

@@ -42,7 +42,7 @@ def are_guides(table: pd.DataFrame, is_number: np.ndarray) -> bool:
 
 def draft_guides(draft: Draft) -> None:
     """Draft the settings of a table of guide counts."""
-    draft.guess("kind", "guides", "these are read counts of guides")
+    draft.guess_kind("guides")
     screen = draft.open()
     draft.describe_screen(screen)
     draft.description.append(f"Columns of counts: {listing(screen.var.index, 24)}.")

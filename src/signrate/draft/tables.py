@@ -32,10 +32,6 @@ from signrate.labels import distinct_names, likeness
 
 _SAMPLED_ROWS = 2000
 _MOST_PATTERNS = 30
-_KINDS = {
-    "bulk": "these are read counts of genes in wells or samples",
-    "profiles": "these are measurements of wells or samples, and not read counts",
-}
 
 
 def draft_table(draft: Draft, path: Path) -> None:
@@ -76,7 +72,7 @@ def draft_table(draft: Draft, path: Path) -> None:
 
 def draft_samples(draft: Draft, kinds: list[str], own_labels: str | None = None) -> Screen:
     """Draft bulk counts or profiles. `own_labels` is a column that shows the rows to be samples."""
-    draft.guess("kind", kinds[0], _KINDS[kinds[0]])
+    draft.guess_kind(kinds[0])
     screen = draft.open(perturbation=own_labels)
     draft.describe_screen(screen)
     draft_design(draft, Roles(screen.obs))
