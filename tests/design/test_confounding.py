@@ -176,6 +176,12 @@ def test_numbers_that_differ_between_treatments_and_change_genes_are_asked_about
     assert analyze(data, **line_for("covariates", caught.value)).n_hits == 0
 
 
+def test_a_slight_gap_in_rna_quality_is_not_asked_about():
+    obs, turn = sheet()
+    design = design_of(obs.assign(replicate=turn, RIN=[8.8, 8.9, 9.0, 9.2, 9.3, 9.4]))
+    assert len(design.layout.rows) == 6
+
+
 def test_the_samples_of_single_cells_are_asked_about():
     obs, _ = sheet(1, 400, 400)
     sample = np.arange(800) // 100

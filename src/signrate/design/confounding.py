@@ -35,6 +35,7 @@ _MOSTLY = 0.9
 # Squared distances between shares of labels: as 58:42 from 42:58, and 70:30 from 30:70.
 _SLIGHT_SKEW, _CLEAR_SKEW = 0.05, 0.3
 _CHANCE, _UNUSUAL = 0.01, 0.05
+_SLIGHT_GAP = 0.05  # Of a number, as a share of its mean: as a RIN of 8.6 from one of 9.4.
 _MOST_LEVELS = 48  # Plates and batches are numbered too, but seldom so far.
 _LEAST_CELLS = 10  # Fewer can share a label, or miss one, by chance.
 
@@ -178,7 +179,8 @@ def refuse_skewed_numbers(
         after = before - before.groupby(treatments).transform("mean")
         left = min((after**2).sum() / (before**2).sum(), 1) if before.abs().max() > 1e-9 else 1
         chance = betainc(freedom / 2, treatments.max() / 2, left)  # An analysis of variance.
-        is_known_to_matter = chance < _CHANCE / 2 and is_named(column, "trait")
+        is_large = (before - after).std() > _SLIGHT_GAP * abs(numbers.mean())
+        is_known_to_matter = chance < _CHANCE / 2 and is_large and is_named(column, "trait")
         if is_known_to_matter or (chance < _UNUSUAL and matters(numbers)):
             raise InputError(
                 f"In {layout.source}, the numbers in the column {column!r} differ between "

@@ -46,6 +46,7 @@ def about_comparisons(
     if are_cells:
         return doses[:1]
     # A declared replicate or unit says which rows are separate samples.
+    columns = [name for name in columns if not obs[name].is_unique]
     repeats = several(settings.replicate) or ([] if settings.unit else [*added, *columns])
     found = doses[:1] + [
         f"Rows that differ in {name!r} were taken for separate samples. If they measure one sample "
