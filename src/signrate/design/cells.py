@@ -121,5 +121,8 @@ class CellDesign(Design):
     def decoys(self) -> DecoyRows:
         if not (columns := self._decoy_columns("guide", "well")):
             return self._no_decoys()
-        are_guides = bool(columns_named(columns, "guide")) or columns == [self.settings.guide]
+        are_guides = bool(columns_named(columns, "guide")) or columns[0] in (
+            self.settings.guide,
+            self.settings.perturbation[0],
+        )
         return self._match_decoys(columns, not are_guides, _LEAST_DECOY_CELLS)

@@ -23,6 +23,8 @@ from signrate.io.screen import Screen
 from signrate.labels import as_labels, labels_of
 from signrate.settings import Settings, several
 
+_CONTROLS_NAMED_APART = 4
+
 
 class DecoyRows(NamedTuple):
     """Each row's decoy, or -1; the decoys' names; and the columns that matched their rows."""
@@ -229,7 +231,9 @@ class Design:
             numeric = pd.api.types.is_numeric_dtype(obs[name])
             if not numeric and controls[name].nunique() > 1 and controls[name].notna().all():
                 return [name]
-        return []
+        # The controls may be named one by one, as NTC1 and NTC2 are.
+        first = settings.perturbation[0]
+        return [first] if controls[first].nunique() >= _CONTROLS_NAMED_APART else []
 
     def _no_decoys(self) -> DecoyRows:
         return DecoyRows(np.full(len(self.layout.rows), -1), [], [])
