@@ -111,7 +111,7 @@ def test_a_trend_is_a_slope_on_log_dose(kind):
     hits = result.hits.query("certified and perturbation == 'a' and sign > 0")
     assert hits["effect"].median() == pytest.approx(5 if kind == "profiles" else 1, rel=0.2)
     assert hits["lowest_active_dose"].median() == 1
-    assert len(result.tables()["doses"]) == 3 * result.n_hits
+    assert len(result.tables()["doses"]) == 3 * (result.q_values <= 0.25).sum()
 
 
 @pytest.mark.parametrize("kind", ["bulk", "profiles"])

@@ -8,6 +8,10 @@ import pandas as pd
 from signrate.guesses import is_named
 from signrate.store.scores import Scores
 
+# For a dose to be active, and for a trend to have its doses listed. Neither follows the setting `q`,
+# which can change without new scores.
+ACTIVE_Q, LISTED_Q = 0.05, 0.25
+
 
 def trend_axis(doses: np.ndarray, column: str) -> tuple[np.ndarray, str]:
     """Return times as they are and doses as their log10, with the words for a slope on that.
@@ -30,10 +34,10 @@ def with_doses(
     if scores.hits is None:
         return scores
     owner, doses = series["perturbation"].to_numpy(), series["dose"].to_numpy()
-    q, lowest = scores.settings.q, np.full(scores.z.shape[1:], np.nan, np.float32)
+    lowest = np.full(scores.z.shape[1:], np.nan, np.float32)
     for row in np.argsort(-doses):
-        lowest[owner[row], q_value[row] <= q] = doses[row]
-    rows, genes = np.nonzero((scores.hits.q_value[:] <= q)[owner])
+        lowest[owner[row], q_value[row] <= ACTIVE_Q] = doses[row]
+    rows, genes = np.nonzero((scores.hits.q_value[:] <= LISTED_Q)[owner])
     order = np.lexsort((doses[rows], genes, owner[rows]))
     rows, genes = rows[order], genes[order]
     table = {

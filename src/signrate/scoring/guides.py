@@ -15,6 +15,7 @@ from signrate.guesses import is_named
 from signrate.hits.guides import Ranked, as_hits, rank_sets, rank_targets, supported_by
 from signrate.labels import as_labels, joined
 from signrate.scoring.confirmations import claims_of_others, tally_rows
+from signrate.scoring.doses import ACTIVE_Q, LISTED_Q
 from signrate.scoring.guides_changes import LEAST_READS, Changes, measure
 from signrate.scoring.scorer import ScoredTile, Scorer, Tile
 from signrate.settings import STRONG, config_line
@@ -24,7 +25,6 @@ from signrate.store.scores import Assay, Scores
 
 _MANY_TARGETS, _CLEAR_SCORE = 0.25, 2.58  # So many move that the others may be the ones that did.
 _MOST_POOLS, _LEAST_POOL = 50, 50
-_ACTIVE_Q, _LISTED_Q = 0.05, 0.25  # For a dose to be active, and for a trend's doses to be listed.
 
 
 class GuideScorer(Scorer):
@@ -263,9 +263,9 @@ class GuideScorer(Scorer):
             changes = [measure(self.counts, comparison.parts[dose]) for dose in doses]
             each = as_hits(self._test(changes).statistic, self.shape[1])
             agrees = each.statistic * hits.statistic[:, [column]] > 0
-            is_active = agrees & (each.q_value <= _ACTIVE_Q)
+            is_active = agrees & (each.q_value <= ACTIVE_Q)
             lowest[:, column] = np.fmin.reduce(np.where(is_active, doses, np.nan), axis=1)
-            rows = np.flatnonzero(hits.q_value[:, column] <= _LISTED_Q)
+            rows = np.flatnonzero(hits.q_value[:, column] <= LISTED_Q)
             effects, spreads = (self._by_guide(changes, key) for key in ("effect", "spread"))
             table = {
                 "perturbation": np.repeat(np.array(scores.names, object)[rows], len(doses)),
