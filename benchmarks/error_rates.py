@@ -20,7 +20,7 @@ from evidence_trials import DESIGNS, Maker, Planted
 
 import signrate as sr
 
-NULL_RUNS, PLANTED_RUNS = 100, 20
+NULL_RUNS, PLANTED_RUNS = 100, 40
 
 
 def signrate(trial: Planted) -> pd.Series:

@@ -335,6 +335,11 @@ def dose_series() -> pd.DataFrame:
     return wells.assign(perturbation=wells["compound"])
 
 
+def series_case(folder: Path, sheet: pd.DataFrame) -> Case:
+    case = profile_case(folder, sheet)
+    return replace(case, settings=case.settings | {"perturbation": "compound", "trend": "dose"})
+
+
 def trend_case(folder: Path, rng: np.random.Generator | None = None) -> Case:
     """With `rng`, a compound's wells on each plate get their doses at random."""
     sheet = dose_series().query("replicate < 3").copy()
@@ -342,8 +347,22 @@ def trend_case(folder: Path, rng: np.random.Generator | None = None) -> Case:
         sheet["dose"] = sheet.groupby(["compound", "plate"])["dose"].transform(rng.permutation)
         mock = ("mock " + sheet["compound"]).replace(f"mock {CONTROL}", CONTROL)
         sheet["compound"] = sheet["perturbation"] = mock
-    case = profile_case(folder, sheet)
-    return replace(case, settings=case.settings | {"perturbation": "compound", "trend": "dose"})
+    return series_case(folder, sheet)
+
+
+def control_wells_as_series(folder: Path, rng: np.random.Generator) -> Case:
+    """Give three DMSO wells of each plate a dose each, as they lie on its replicate plate too."""
+    wells = bbbc021()[1].query("replicate < 3")
+    treated = wells["compound"] != CONTROL
+    sheet = wells[~treated].copy()
+    layout = sheet["plate"].map(wells[treated].groupby("plate")["perturbation"].min())
+    for name, (_, own) in zip(mocks(layout.nunique()), sheet.groupby(layout), strict=True):
+        for dose, well in zip(
+            ("1", "10", "100"), rng.permutation(own["well"].unique())[:3], strict=True
+        ):
+            chosen = own.index[own["well"] == well]
+            sheet.loc[chosen, ["compound", "perturbation", "dose"]] = name, name, dose
+    return series_case(folder, sheet)
 
 
 def bbbc021_slopes() -> pd.DataFrame:
@@ -523,16 +542,19 @@ def catalogue() -> Iterator[tuple[str, Screen, list[Null]]]:
     among = Null("the same, among the real drugs", partial(draw, True), 3, among_real=True)
     yield "bbbc021", Screen("BBBC021", bbbc021_case, bbbc021_changes), [alone, among]
 
-    shuffled = Null("doses shuffled", trend_case)
-    yield "trends", Screen("BBBC021, trends", trend_case, bbbc021_slopes), [shuffled]
+    nulls = [
+        Null("control wells as doses", control_wells_as_series),
+        Null("doses shuffled", trend_case),
+    ]
+    yield "trends", Screen("BBBC021, trends", trend_case, bbbc021_slopes), nulls
 
     screen = Screen("HAP1", hap1_case, lambda: hap1_known().to_frame(HAP1.condition), hap1_known)
     yield "hap1", screen, []
     case, known = partial(guide_case, shalem, SHALEM), partial(pd.Series, 1, RESISTANCE_GENES)
-    null = Null("guides regrouped", partial(guides_regrouped, shalem, SHALEM))
+    null = Null("guides regrouped", partial(guides_regrouped, shalem, SHALEM), 10)
     yield "shalem", Screen("Shalem", case, shalem_day_7, known), [null]
     case = partial(guide_case, freimer, FREIMER)
-    null = Null("control guides as targets", partial(guides_regrouped, freimer, FREIMER))
+    null = Null("control guides as targets", partial(guides_regrouped, freimer, FREIMER), 10)
     yield "freimer", Screen("Freimer", case, freimer_later_screen, freimer_validated), [null]
 
     for sides in ((2, 2), (6, 2), (3, 3), (8, 8)):
