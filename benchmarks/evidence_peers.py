@@ -272,8 +272,7 @@ def methods(case: Case) -> dict[str, Callable[[], Ranking]]:
     if (cultures := case.cultures) is not None:
         run = partial(mageck, case.path)
         found = {"MAGeCK2": partial(run, cultures)}
-        # On Freimer's pairs, control guides make MAGeCK2 0.3.0 call nearly every gene a hit.
-        if cultures.controls and not cultures.paired:
+        if cultures.controls:
             found["MAGeCK2, control guides"] = partial(run, cultures, with_controls=True)
         return found | {IN_BOTH: lambda: in_both(run(cultures.half(0)), run(cultures.half(1)))}
 

@@ -382,16 +382,22 @@ FREIMER = Cultures(
     "IL2RA",
     [f"Teff_D{donor}_CD25_high" for donor in (1, 2, 3)],
     [f"Teff_D{donor}_CD25_low" for donor in (1, 2, 3)],
-    ["Non-Targeting Control"],
+    ["Non-Targeting_Control"],
     paired=True,
 )
 RESISTANCE_GENES = ["NF1", "MED12", "NF2", "CUL3", "TADA1", "TADA2B"]
 
 
+def as_targets(names: Any) -> pd.Index:
+    """MAGeCK2 misreads names with spaces."""
+    return pd.Index(names, name="Gene").str.replace(" ", "_")
+
+
 @cache
 def guide_counts(name: str) -> pd.DataFrame:
     """Read a table of guide counts, indexed by guide and target."""
-    return pd.read_csv(mirror(name), sep="\t", index_col=[0, 1]).rename_axis(["sgRNA", "Gene"])
+    table = pd.read_csv(mirror(name), sep="\t", index_col=0).rename_axis("sgRNA")
+    return table.set_index(as_targets(table.pop(table.columns[0])), append=True)
 
 
 hap1 = partial(guide_counts, "hart2017/reads_hap1.txt")
@@ -419,10 +425,10 @@ def guides_regrouped(
     """Make up to 1,000 mock targets of four guides: control guides, or any if there are none."""
     guides = counts()
     if cultures.controls:
-        guides = guides.query("Gene in @cultures.controls")
+        guides = guides[guides.index.get_level_values("Gene").isin(cultures.controls)]
     targets = min(len(guides) // 4, 1000)
     guides = guides.sample(4 * targets, random_state=rng).droplevel("Gene")
-    guides = guides.set_index(pd.Index(mocks(targets, each=4), name="Gene"), append=True)
+    guides = guides.set_index(as_targets(mocks(targets, each=4)), append=True)
     return guide_case(lambda: guides, replace(cultures, controls=[]), folder)
 
 
