@@ -66,11 +66,15 @@ def gene_noise(evidence: Evidence, threads: int | None) -> GeneNoise:
     further = np.nansum(np.square(residuals), axis=0, dtype=float)
 
     def pooled(usual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        squares, degrees = sum(
+        real, decoys = (
             by_block(lambda _, values: add_scatter(values, usual), units, threads)
             for units in (evidence.units, evidence.matched_decoys)
         )
-        return moderate(squares + further, degrees + evidence.residual_degrees, level)
+        squares, degrees = real + decoys
+        degrees = degrees + evidence.residual_degrees
+        # A few degrees of freedom cannot show that the genes are all much alike.
+        most_prior = 4 * np.median(degrees[degrees > 0]) if (degrees > 0).any() else 1.0
+        return moderate(squares + further, degrees, level, float(most_prior))
 
     # The second round keeps a few wild perturbations from setting every gene's scale.
     variance, degrees = pooled(pooled(np.full(n_genes, np.inf))[0])

@@ -8,8 +8,8 @@ import pandas as pd
 from signrate.guesses import is_named
 from signrate.store.scores import Scores
 
-# For a dose to be active, and for a trend to have its doses listed. Neither follows the setting `q`,
-# which can change without new scores.
+# For a dose to be active, and for a trend to have its doses listed. Neither follows `q`, which
+# can change without new scores.
 ACTIVE_Q, LISTED_Q = 0.05, 0.25
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ class WellScorer(Scorer):
         have the variance ``variances * spread**2``.
     """
 
-    design_type: type[Design] = WellDesign
+    design_type: ClassVar[type[Design]] = WellDesign
     values: np.ndarray
     variances: np.ndarray
     spread: np.ndarray | float

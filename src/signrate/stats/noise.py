@@ -26,14 +26,15 @@ def replicate_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def moderate(
-    squares: np.ndarray, degrees: np.ndarray, level: np.ndarray
+    squares: np.ndarray, degrees: np.ndarray, level: np.ndarray, most_prior: float = np.inf
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pull each gene's variance towards that of genes at a like `level` (Smyth 2004).
 
     Returns
     -------
     variance, degrees
-        Per gene. The degrees of freedom include those that the other genes are worth.
+        Per gene. The degrees of freedom include those that the other genes are worth, which are at
+        most `most_prior`.
     """
     usable = (degrees > 0) & (squares > 0)
     if usable.sum() < 10:
@@ -43,8 +44,7 @@ def moderate(
     logs = np.log(squares[usable] / degrees[usable]) - special.digamma(half) + np.log(half)
     centre = trend(level[usable], logs, level)
     unexplained = np.mean((logs - centre[usable]) ** 2 - special.polygamma(1, half))
-    # Few degrees of freedom cannot show that genes are all much alike.
-    choices = np.geomspace(min(_MOST_PRIOR_DEGREES, 8 * np.median(half)), 0.1, 200)
+    choices = np.geomspace(min(_MOST_PRIOR_DEGREES, most_prior), 0.1, 200)
     prior = np.interp(unexplained, special.polygamma(1, choices / 2), choices)
     typical = np.exp(centre + special.digamma(prior / 2) - np.log(prior / 2))
     # A feature on a far smaller scale than the rest keeps a variance that its own data allow.
@@ -62,11 +62,12 @@ def trend(x: np.ndarray, y: np.ndarray, at: np.ndarray) -> np.ndarray:
     order = np.flatnonzero(known)[np.lexsort((y[known], x[known]))]
     ranks = np.searchsorted(x[order], x), np.searchsorted(x[order], at)
     steps = np.array_split(order, min(len(order) // _GENES_PER_STEP, _MOST_STEPS))
-    line = np.interp(ranks[1], *([own[step].mean() for step in steps] for own in (ranks[0], y)))
+    middles, means = ([own[step].mean() for step in steps] for own in (ranks[0], y))
+    line = np.interp(ranks[1], middles, means)
     return np.where(np.isfinite(at), line, y.mean())
 
 
-def as_normal(t: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+def as_normal(t: np.ndarray, degrees: np.ndarray | float) -> np.ndarray:
     """Return the normal score with the same tail as Student's t (Wallace 1959).
 
     >>> round(float(as_normal(np.array(4.0), np.array(10.0))), 2)  # Exactly: 3.02.

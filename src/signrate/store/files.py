@@ -129,8 +129,10 @@ def _second_assay(stored: dict[str, Any]) -> Assay:
     """Version 2 stored sentences in place of facts, and had a third kind of test."""
     fields = {name: value for name, value in stored.items() if name in Assay.__annotations__}
     noun, _, is_set = stored["replicate"].partition(" ")
+    if fields["test"] == "replicates":
+        fields["test"] = "ranks"
     return Assay(
-        **fields | {"test": "ranks" if stored["test"] == "replicates" else stored["test"]},
+        **fields,
         method="stored",
         split_by=noun if is_set else None,
         facts={name: stored[name] for name in ("methods", "assumptions", "caveat")},
