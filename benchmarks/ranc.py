@@ -7,6 +7,7 @@ import numpy as np
 from statsmodels.stats.multitest import multipletests
 from timing import report, seconds
 
+from signrate.analysis.negative_controls import analyze_table
 from signrate.ranc.adjust import METHODS, adjust_pvalues, simes_pvalue
 from signrate.ranc.empirical import empirical_fdr
 from signrate.ranc.falsification import falsification_test
@@ -14,7 +15,6 @@ from signrate.ranc.local import hung_threshold, local_fdr, local_fdr_threshold
 from signrate.ranc.pvalues import ranc_pvalues
 from signrate.ranc.result import ranc_test
 from signrate.simulate.table import simulate_table
-from signrate.table_analysis import analyze_table
 
 SIZE = 1_000_000
 

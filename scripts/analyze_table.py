@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from job import announce, snakemake
+from signrate.analysis.negative_controls import analyze_table, analyze_table_file
 from signrate.export import paragraphs, write_table
 from signrate.present.figures import draw_table_figures
 from signrate.present.table import write_table_report
 from signrate.simulate.table import simulate_table
-from signrate.table_analysis import analyze_table, analyze_table_file
 
 name, files, settings = snakemake.wildcards.table, snakemake.params.files, snakemake.params.settings
 options = {key: value for key, value in settings.items() if key not in ("path", "source")}

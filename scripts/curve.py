@@ -5,9 +5,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from job import announce, snakemake
+from signrate.analysis.screen import conclude
 from signrate.cli import results
 from signrate.export import paragraphs, write_all_pairs
-from signrate.result import conclude
 from signrate.settings import Settings, WorkflowSettings
 from signrate.store.files import read_scores
 

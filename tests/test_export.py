@@ -8,7 +8,7 @@ from scipy import stats
 from workflow_runs import table
 
 from signrate import export
-from signrate.analysis import pairs
+from signrate.conclusions import pairs
 from signrate.export import write_table
 
 

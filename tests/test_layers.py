@@ -13,7 +13,7 @@ SOURCE = Path(__file__).parents[1] / "src" / "signrate"
 ORDER = [
     *("errors", "progress", "kernels", "sparse", "stats", "ranc", "settings", "labels", "guesses"),
     *("io", "simulate", "design", "store", "hits", "scoring", "diagnostics", "studies"),
-    *("analysis", "export", "plots", "present", "result", "table_analysis", "api", "draft", "cli"),
+    *("conclusions", "export", "plots", "present", "analysis", "api", "draft", "cli"),
 ]
 
 

@@ -11,7 +11,7 @@ _NAMES_IN = {
     "studies.calibration": ("Calibration",),
     "studies.compare": ("Comparison", "compare"),
     "studies.coverage": ("Coverage", "study_coverage"),
-    "table_analysis": ("TableAnalysis", "analyze_table", "analyze_table_file"),
+    "analysis.negative_controls": ("TableAnalysis", "analyze_table", "analyze_table_file"),
     "studies.orderings": ("Orderings", "order_replicates"),
     "studies.planning": ("Planning",),
     "api": ("Analysis", "analyze", "load"),

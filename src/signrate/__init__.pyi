@@ -1,3 +1,6 @@
+from signrate.analysis.negative_controls import TableAnalysis as TableAnalysis
+from signrate.analysis.negative_controls import analyze_table as analyze_table
+from signrate.analysis.negative_controls import analyze_table_file as analyze_table_file
 from signrate.api import Analysis as Analysis
 from signrate.api import analyze as analyze
 from signrate.api import load as load
@@ -29,8 +32,5 @@ from signrate.studies.coverage import study_coverage as study_coverage
 from signrate.studies.orderings import Orderings as Orderings
 from signrate.studies.orderings import order_replicates as order_replicates
 from signrate.studies.planning import Planning as Planning
-from signrate.table_analysis import TableAnalysis as TableAnalysis
-from signrate.table_analysis import analyze_table as analyze_table
-from signrate.table_analysis import analyze_table_file as analyze_table_file
 
 __version__: str

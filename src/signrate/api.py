@@ -11,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 
+from signrate.analysis.screen import Analysis, conclude
 from signrate.errors import InputError
-from signrate.result import Analysis, conclude
 from signrate.settings import (
     ConclusionSettings,
     Settings,

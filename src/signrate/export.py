@@ -19,7 +19,7 @@ from signrate.stats.replicates import combine
 if TYPE_CHECKING:
     import anndata as ad
 
-    from signrate.analysis.conclusions import Conclusions
+    from signrate.conclusions.screen import Conclusions
 
 # What a spreadsheet would run as a formula. Signed numbers such as "-1" are safe.
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+(?:[eE][+-]?\d+)?$).")

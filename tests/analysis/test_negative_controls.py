@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from scipy.stats import false_discovery_control
 
+from signrate.analysis.negative_controls import analyze_table, analyze_table_file
 from signrate.errors import InputError
 from signrate.settings.table import Procedure
 from signrate.simulate.table import simulate_table
-from signrate.table_analysis import analyze_table, analyze_table_file
 
 SETTINGS = {"statistic": "statistic", "label": "role", "tested": "tested", "control": "control"}
 

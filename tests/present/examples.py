@@ -10,7 +10,7 @@ from high_moi_screens import high_moi_screen
 from kinds import KINDS
 
 import signrate as sr
-from signrate.result import conclude
+from signrate.analysis.screen import conclude
 
 AWKWARD = [
     "</script><b>bold</b>",

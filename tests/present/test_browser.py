@@ -13,11 +13,11 @@ from playwright.sync_api import expect, sync_playwright
 from present import examples
 
 import signrate as sr
+from signrate.analysis.screen import conclude
 from signrate.present import explorer
 from signrate.present.figures import draw_figures
 from signrate.present.screen import write_report
 from signrate.present.table import write_table_report
-from signrate.result import conclude
 
 pytestmark = pytest.mark.system
 

@@ -10,9 +10,9 @@ from kinds import KINDS
 from present import examples
 
 import signrate as sr
+from signrate.analysis.screen import conclude
 from signrate.diagnostics.result import Finding
 from signrate.plots import views
-from signrate.result import conclude
 
 SMALL = {"counts": {"perturbations": 8}, "guides": {"targets": 200}}
 

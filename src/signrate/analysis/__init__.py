@@ -1,1 +1,1 @@
-"""Whole analyses, shared by the library and the workflow."""
+"""The results that users hold: conclusions, with their sentences, figures and report."""

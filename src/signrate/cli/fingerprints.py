@@ -14,7 +14,16 @@ RELEASE = f"signrate {__version__}"
 # Every start of a run reads the inputs of an analysis, if together they are no larger than this.
 HASHED_BYTES = 100_000_000
 # These only read scores, so that a change to them calls for no new ones.
-AFTER_SCORING = ("diagnostics", "studies", "analysis", "plots", "present", "draft", "cli")
+AFTER_SCORING = (
+    "diagnostics",
+    "studies",
+    "conclusions",
+    "analysis",
+    "plots",
+    "present",
+    "draft",
+    "cli",
+)
 
 
 @cache

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from signrate.analysis.screen import Analysis
 from signrate.export import write_table
 from signrate.plots import studies
 from signrate.plots.style import figure
 from signrate.present.figures import draw_figures
 from signrate.present.page import Section
 from signrate.present.screen import write_report
-from signrate.result import Analysis
 from signrate.settings import CoverageSettings
 
 

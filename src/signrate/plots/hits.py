@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
-from signrate.analysis.conclusions import Conclusions
+from signrate.conclusions.screen import Conclusions
 from signrate.errors import InputError, counted, listing
 from signrate.plots import views
 from signrate.plots.style import DOWN, GREY, PALE, UP, capital, literal, say_empty, short

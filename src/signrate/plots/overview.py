@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from signrate.analysis.conclusions import Conclusions
+from signrate.conclusions.screen import Conclusions
 from signrate.errors import counted
 from signrate.plots import hits, views
 from signrate.plots.curve import AGREEMENT, plot_curve

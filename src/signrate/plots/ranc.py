@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtr, ndtri
 
-from signrate.analysis.table_result import TableResult
+from signrate.conclusions.table_result import TableResult
 from signrate.plots.style import BLUE, GREEN, GREY, VERMILION, literal
 
 OVERVIEW_SIZE = (11.5, 6.6)

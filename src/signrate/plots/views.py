@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.conclusions import Conclusions
+from signrate.conclusions.screen import Conclusions
 from signrate.labels import unused_name
 
 # With fewer readouts than this, a count of hits cannot rank the perturbations.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.conclusions import Conclusions
+from signrate.conclusions.screen import Conclusions
 from signrate.plots import views
 from signrate.plots.style import capital
 from signrate.present.columns import Packed, pack

@@ -8,8 +8,8 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from signrate.analysis.conclusions import Conclusions
-from signrate.analysis.table_result import TableResult
+from signrate.conclusions.screen import Conclusions
+from signrate.conclusions.table_result import TableResult
 from signrate.plots import overview, ranc, style
 from signrate.plots.calibration import CALIBRATION_SIZE, draw_calibration
 from signrate.plots.diagnostics import diagnostics_size, draw_diagnostics

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from signrate.analysis.conclusions import Conclusions
+from signrate.conclusions.screen import Conclusions
 from signrate.plots import overview, views
 from signrate.present.wording import name_replicates
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from signrate import __version__
-from signrate.analysis.conclusions import Conclusions
+from signrate.conclusions.screen import Conclusions
 from signrate.errors import counted
 from signrate.present.wording import FILTERED, MERGED, PROCEDURES, name_replicates, series
 from signrate.store.scores import Scores
@@ -147,9 +147,12 @@ def _high_moi(scores: Scores) -> list[str]:
     sentences.append(
         "The mean log(1 + scaled count) of the cells with a target's guides was compared with that "
         "of all cells with a guide, within bins of like depth and number of guides, with a "
-        "correction for skew. A target with several guides had to keep a one-sided p of 0.05 "
-        "without any one of them."
+        "correction for skew."
     )
+    if not scores.assay.split_by:
+        sentences.append(
+            "A target with several guides had to keep a one-sided p of 0.05 without any one."
+        )
     if scores.settings.pairs:
         sentences.append(f"Only {counted(facts['pairs_tested'], 'listed pair')} were tested.")
     return sentences
@@ -159,16 +162,16 @@ def _bulk(scores: Scores) -> list[str]:
     named = {None: "not scaled", "total": "scaled by their median ratio to the average sample"}
     scaled = named.get(scores.settings.normalize, f"scaled by {scores.settings.normalize}")
     return [
-        f"Samples were {scaled}. Their log2 counts were compared with a trimmed mean of the "
+        f"Samples were {scaled}. Their log2 counts were compared with a winsorised mean of the "
         "controls', with variances that follow the negative binomial law."
     ]
 
 
 def _profiles(scores: Scores) -> list[str]:
     corrected = scores.assay.facts.get("loading_corrected")
-    loading = "Log intensities were centred on each sample's median. " if corrected else ""
+    loading = "Log intensities were corrected for each sample's loading. " if corrected else ""
     return [
-        f"{loading}Each well was centred on a trimmed mean of the controls beside it, and each "
+        f"{loading}Each well was centred on a winsorised mean of the controls beside it, and each "
         "feature was scaled by its noise."
     ]
 
@@ -203,7 +206,10 @@ def _guides(scores: Scores) -> list[str]:
 
 
 def _ready_made(scores: Scores) -> list[str]:
-    centres = {"controls": "the median of its controls", "plates": "the other plates"}
+    centres = {
+        "controls": "the median of its controls",
+        "plates": "its median, where clearly off zero",
+    }
     centre = centres.get(scores.assay.facts.get("centred", ""))
     centred = f", with each plate centred on {centre}" if centre else ""
     return [f"The input's signed scores ({scores.assay.score}) were used{centred}."]
@@ -259,10 +265,12 @@ def _hits(result: Conclusions) -> list[str]:
         sentences.append("A hit also needed the support of several guides.")
     if assay.facts.get("cultures_tested"):
         sentences.append("A hit also had to pass a moderated t-test between cultures.")
+    if not of_guides and assay.test != "model":
+        sentences.append("Shifts of all genes that a hidden factor could explain were discounted.")
     if count:
-        sentences.append(
-            f"As a check on artefacts, controls were tested too, as {counted(count, 'decoy')}."
-        )
+        are_matched = not of_guides and result.scores.decoys.rows > 0
+        use = "; what repeated among them raised the bar" if are_matched else ""
+        sentences.append(f"Controls were tested too, as {counted(count, 'decoy')}{use}.")
     scope = "over all pairs"
     if of_guides and len(result.scores.genes) > 1:
         scope = "within each condition, at a level cut by the share of conditions with hits"

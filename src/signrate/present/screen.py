@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from signrate.analysis.conclusions import Conclusions
+from signrate.conclusions.screen import Conclusions
 from signrate.plots import views
 from signrate.present import legends, methods, verdict, wording
 from signrate.present.explorer import explorer_data

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from signrate.analysis.table_result import TableResult
+from signrate.conclusions.table_result import TableResult
 from signrate.present import table_wording
 from signrate.present.figures import Figures, draw_table_figures
 from signrate.present.page import page_script, write_page

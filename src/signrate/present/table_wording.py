@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from signrate.analysis.table_result import TableResult, name_rows
+from signrate.conclusions.table_result import TableResult, name_rows
 from signrate.errors import counted, listing
 from signrate.present.wording import PROCEDURES
 from signrate.ranc.adjust import reject, simes_pvalue

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.conclusions import Conclusions
+from signrate.conclusions.screen import Conclusions
 from signrate.errors import counted
 from signrate.labels import joined
 from signrate.present.wording import (
@@ -93,8 +93,10 @@ def _leads(result: Conclusions) -> str:
     if len(names) == 1:
         pairs = result.perturbation(names[0])
     best = pairs[~pairs["perturbation"].isin(result.flagged)].head(MOST_NAMED)
-    leads = best.loc[best["q_value"] <= _WEAKEST_LEAD, ["perturbation", "gene", "q_value"]].values
-    if not len(leads) and row["discoveries"] >= _LEAST_CALLS and row["rsp"] >= _POOR:
+    has_signal = row["discoveries"] >= _LEAST_CALLS and row["rsp"] >= _POOR
+    is_lead = best["q_value"] <= (2 if has_signal else 1) * _WEAKEST_LEAD
+    leads = best.loc[is_lead, ["perturbation", "gene", "q_value"]].values
+    if not len(leads) and has_signal:
         return "The screen as a whole has some signal, but no single change is near to being a hit."
     if not len(leads) and (result.settings.interaction or result.settings.trend):
         return f"{about_contrast(result.scores)} None comes close, whatever the plain effects are."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from signrate.analysis.pairs import Pairs
+from signrate.conclusions.pairs import Pairs
 from signrate.diagnostics.diagnose import diagnose
 from signrate.diagnostics.result import Diagnostics
 from signrate.errors import InputError, nearest

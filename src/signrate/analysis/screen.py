@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from signrate.analysis.conclusions import Conclusions
+from signrate.conclusions.screen import Conclusions
 from signrate.present import methods, verdict
 from signrate.settings import ConclusionSettings, Settings
 from signrate.store.scores import Scores

@@ -1,0 +1,1 @@
+"""Whole analyses, shared by the library and the workflow."""
