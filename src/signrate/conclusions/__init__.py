@@ -1,1 +1,1 @@
-"""Whole analyses, shared by the library and the workflow."""
+"""What the scores allow one to conclude, as tables: of a screen, or of a table with controls."""
