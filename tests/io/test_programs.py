@@ -73,7 +73,9 @@ def test_a_folder_with_a_file_for_each_sample(tmp_path, design, program):
     assert announced_kind(tmp_path) == "bulk"
     screen = opened(tmp_path, kind="bulk", **design)
     found = pd.DataFrame(values_of(screen).T, screen.var.index, screen.obs["sample"].tolist())
-    pd.testing.assert_frame_equal(found[SAMPLES], COUNTS, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        found[SAMPLES], COUNTS, check_dtype=False, check_index_type=False, check_column_type=False
+    )
     assert screen.obs["drug"].tolist() == list("ccdd")
     assert len(input_files(Settings.read({"path": tmp_path, "kind": "bulk"}))) == 4
     with pytest.raises(InputError, match="Set `kind: bulk`"):

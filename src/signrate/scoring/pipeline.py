@@ -152,7 +152,7 @@ def _write(scorer: Scorer, scored_tiles: Scored, path: str | Path) -> None:
         )
         scores = _tested(scorer, scores)
         for name, values in scores.test_layers().items():
-            out.write(f"layers/{name}", values)
+            out.dense(f"layers/{name}", values.shape, values.dtype, data=values)
         write_annotations(out, scores)
 
 
