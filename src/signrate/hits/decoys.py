@@ -16,10 +16,20 @@ _TAIL_POWER = 5.0  # Beyond the decoys' artefacts, larger ones get rarer as this
 def repeating_variance(decoys: np.ndarray) -> np.ndarray:
     """Estimate, from standardised ``decoys[unit, decoy, gene]``, what repeats in each gene."""
     shared, paired = _shared(decoys)
-    variance = shared.sum(axis=0) / np.maximum(paired.sum(axis=0), 1)
-    error = np.maximum(paired.sum(axis=0) * len(decoys) * (len(decoys) - 1) / 2, 1) ** -0.5
+    return _repeating(shared, paired, len(decoys), without_own=False)
+
+
+def _repeating(
+    shared: np.ndarray, paired: np.ndarray, units: int, *, without_own: bool
+) -> np.ndarray:
+    """Average the decoys' products by gene; or for each decoy, those of the others."""
+    total, count = shared.sum(axis=0), paired.sum(axis=0)
+    variance = total / np.maximum(count, 1)
     # A few decoys can miss an artefact in one gene, but not one that most genes have.
     usual = np.minimum(variance, np.quantile(variance, 0.9)).mean()
+    if without_own:
+        variance = (total - shared) / np.maximum(count - paired, 1)
+    error = np.maximum(count * units * (units - 1) / 2, 1) ** -0.5
     return np.maximum(variance - error / 4, max(usual, 0))
 
 
@@ -31,8 +41,8 @@ def ceilings(decoys: np.ndarray) -> np.ndarray:
     """
     # Each decoy is first shrunk by what repeats in the others, as a perturbation is.
     (shared, paired), known = _shared(decoys), np.isfinite(decoys)
-    others = (shared.sum(axis=0) - shared) / np.maximum(paired.sum(axis=0) - paired, 1)
-    shrunk = decoys / np.sqrt(1 + known.sum(axis=0) * np.maximum(others, 0))
+    others = _repeating(shared, paired, len(decoys), without_own=True)
+    shrunk = decoys / np.sqrt(1 + known.sum(axis=0) * others)
     decoys = np.where(known, shrunk, np.nan)[:, paired]
     is_best = np.abs(decoys) == np.fmax.reduce(np.abs(decoys), axis=0)
     found, by_chance = _reaching(decoys), _reaching(np.where(is_best, -decoys, decoys))
