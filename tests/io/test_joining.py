@@ -9,7 +9,7 @@ from signrate.errors import InputError
 
 @pytest.fixture
 def join(tmp_path):
-    def join(table, ids=("AAAAAAAA-1", "CCCCCCCC-1", "GGGGGGGG-1"), id=None, obs=None, **settings):
+    def join(table, ids=("AA-1", "CC-1", "GG-1"), id=None, obs=None, **settings):
         (tmp_path / "l.csv").write_text(table if isinstance(table, str) else table.to_csv())
         data = ad.AnnData(np.ones((len(ids), 1)), pd.DataFrame(obs, index=list(map(str, ids))))
         labels = {"path": tmp_path / "l.csv", "id": id}
@@ -26,16 +26,16 @@ def drugs(screen):
 @pytest.mark.parametrize(
     "text",
     [
-        "cell,drug\nGGGGGGGG-1,b\nAAAAAAAA-1,007\nTTTTTTTT-1,c\n",
-        "DRUG,cell\nb,GGGGGGGG\n007,AAAAAAAA\n007,AAAAAAAA\nc,TTTTTTTT\nd,\n",
-        "drug\nGGGGGGGG.1,b\nAAAAAAAA.1,007\nTTTTTTTT.1,c\n",
+        "cell,drug\nGG-1,b\nAA-1,007\nTT-1,c\n",
+        "DRUG,cell\nb,GG\n007,AA\n007,AA\nc,TT\nd,\n",
+        "drug\nGG.1,b\nAA.1,007\nTT.1,c\n",
     ],
 )
 def test_labels_follow_ids_and_the_rest_is_reported(join, text):
     screen = join(text)
     assert drugs(screen) == ["007", np.nan, "b"]
-    assert "stay unlabelled, such as 'CCCCCCCC-1'" in screen.notes[0]
-    assert "such as 'TTTTTTTT" in screen.notes[1]
+    assert "stay unlabelled, such as 'CC-1'" in screen.notes[0]
+    assert "such as 'TT" in screen.notes[1]
 
 
 @pytest.mark.parametrize(
@@ -57,6 +57,7 @@ def test_spare_rows_are_noted_only_if_a_few_samples_seem_lost(join, kind, n_list
         ("{bases}-1", "CAT_{bases}-1"),
         ("D1_{bases}", "{bases}-1"),
         ("plate1-{n}", "plate1-{n}"),
+        ("plate1-{n}-1", "plate1-{n}"),
         ("plate1-{n}", "plate1.{n}"),
         ("{n}-a", "X{n}.a"),
         ("B{n:02}", "B{n}"),
@@ -147,8 +148,8 @@ def test_one_plate_finds_its_wells_in_a_table_of_all_plates(join):
 
 
 def test_one_table_for_several_replicates(join):
-    text = "cell,donor,drug\nAAAAAAAA-1,1,a\nAAAAAAAA-1,2,b\n"
-    assert drugs(join(text, ["AAAAAAAA-1"], replicate="donor", donor="2")) == ["b"]
+    text = "cell,donor,drug\nAA-1,1,a\nAA-1,2,b\n"
+    assert drugs(join(text, ["AA-1"], replicate="donor", donor="2")) == ["b"]
     with pytest.raises(InputError, match="names used in `path`"):
         join(text, replicate="donor", donor="D2")
 
@@ -156,15 +157,11 @@ def test_one_table_for_several_replicates(join):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (
-            "cell,drug\nAAAAAAAA,a\nCCCCCCCC,b\nAAAAAAAA,c\n",
-            {},
-            "'AAAAAAAA' is listed twice, in rows 2 and 4.*'drug'",
-        ),
-        ("cell,drug\nTTTTTTTT-2,a\n", {}, "only 0 ids match.*'TTTTTTTT-2'.*'AAAAAAAA-1'"),
-        ("cell,drug\nAAAAAAAA,a\n", {"ids": ["AAAAAAAA-1", "AAAAAAAA-2"]}, "only 0 ids match"),
-        ("cell,drug\nAAAAAAAA,a\n", {"id": "cells"}, "Did you mean 'cell'"),
-        ("cell,drug\nAAAAAAAA,a\n", {"id": ["cell", "drug"]}, "as a mapping"),
+        ("cell,drug\nAA,a\nCC,b\nAA,c\n", {}, "'AA' is listed twice, in rows 2 and 4.*'drug'"),
+        ("cell,drug\nAA-2,a\n", {}, "only 0 ids match.*'AA-2'.*'AA-1'"),
+        ("cell,drug\nAA,a\n", {"ids": ["AA-1", "AA-2"]}, "only 0 ids match"),
+        ("cell,drug\nAA,a\n", {"id": "cells"}, "Did you mean 'cell'"),
+        ("cell,drug\nAA,a\n", {"id": ["cell", "drug"]}, "as a mapping"),
         (
             "cell,drug\n" + "".join(f"c{n},a\n" for n in range(97, 200)),
             {"ids": [f"c{n}" for n in range(100)]},

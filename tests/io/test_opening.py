@@ -27,14 +27,14 @@ def files(tmp_path, monkeypatch):
         Path(name).mkdir()
         io.mmwrite(f"{name}/matrix.mtx", sparse.coo_matrix(counts).T, symmetry="general")
         Path(name, "genes.tsv").write_text("".join(f"{gene}\t{gene.upper()}\n" for gene in genes))
-        Path(name, "barcodes.tsv").write_text("AAAAAAAA-1\nCCCCCCCC-1\n")
+        Path(name, "barcodes.tsv").write_text("AA-1\nCC-1\n")
     with h5py.File("s.gctx", "w") as file:
         file["0/DATA/0/matrix"] = np.float32([[1, 2, 3], [4, 5, 6]])
         file["0/META/ROW/id"] = [11, 12, 13]
         file["0/META/COL/id"] = [b"w1", b"w2"]
     texts = {
-        "cells.csv": "Donor,cell,Drug,a/b\nD2,CCCCCCCC,y,1\nD1,AAAAAAAA,x,1\nD2,AAAAAAAA,z,1\n",
-        "one.csv": "cell,drug\nAAAAAAAA,x\n",
+        "cells.csv": "Donor,cell,Drug,a/b\nD2,CC,y,1\nD1,AA,x,1\nD2,AA,z,1\n",
+        "one.csv": "cell,drug\nAA,x\n",
         "wells.csv": "inst_id,pert_iname,dose\nw2,y,10.0\nw1,x,0.5\n",
         "genes.csv": "id,symbol\n13,C\n11,A\n",
         "x.csv": "gene,z\nA,-1\nD,2\n",

@@ -22,26 +22,26 @@ def is_gene(var: pd.DataFrame) -> np.ndarray:
 
     In a matrix with no genes, such as one of antibodies, only guides are left out.
     """
-    for types in _types(var):
-        if types.isin(_EXPRESSION).any():
-            return types.isin([*_EXPRESSION, ""])
+    for name, values in var.items():
+        if likeness(name) in _TYPE_COLUMNS:
+            labels = as_labels(values, sort=False)
+            types = pd.Index([*map(likeness, labels.categories), ""])[labels.codes]
+            if types.isin(_EXPRESSION).any():
+                return types.isin([*_EXPRESSION, ""])
     guides = is_guide(var)
     return ~guides | guides.all()
 
 
 def is_guide(var: pd.DataFrame) -> np.ndarray:
     """Say which features are marked as guides, by their type or else by having a target."""
-    for types in _types(var):
-        if types.isin(GUIDE_TYPES).any():
-            return types.isin(GUIDE_TYPES)
+    for name, values in var.items():
+        if likeness(name) in _TYPE_COLUMNS:
+            labels = as_labels(values, sort=False)
+            if types := [one for one in labels.categories if likeness(one) in GUIDE_TYPES]:
+                return labels.isin(types)
     if TARGETS in var:
         return as_labels(var[TARGETS], sort=False).notna()
     return np.zeros(len(var), bool)
-
-
-def _types(var: pd.DataFrame) -> list[pd.Index]:
-    columns = (as_labels(cells) for name, cells in var.items() if likeness(name) in _TYPE_COLUMNS)
-    return [pd.Index([*map(likeness, labels.categories), ""])[labels.codes] for labels in columns]
 
 
 def with_only_genes(screen: Screen) -> Screen:

@@ -39,6 +39,14 @@ class Ids:
         return spellings.where(~spellings.duplicated(keep=False), np.arange(len(spellings)))
 
     @cached_property
+    def unsuffixed(self) -> pd.Index:
+        """The ids without a suffix such as '-1', if all have the same one."""
+        suffix = re.search(r"-\d+$", self.exact[0])
+        if suffix and self.exact.str.endswith(suffix[0]).all():
+            return self.exact.str.removesuffix(suffix[0])
+        return self.exact
+
+    @cached_property
     def barcodes(self) -> "_Barcodes":
         return _Barcodes(self.exact)
 
@@ -48,7 +56,7 @@ class _Barcodes:
 
     def __init__(self, ids: pd.Index) -> None:
         texts = ids.tolist()
-        bases = [found[0] if (found := _BASES.search(text)) else text for text in texts]
+        bases = [bases_of(text) for text in texts]
         marks = [text.replace(own, "*", 1) for text, own in zip(texts, bases, strict=True)]
         self.samples, self.marks = pd.Index(marks, dtype=object).factorize()
         self.sizes = np.bincount(self.samples)
@@ -57,20 +65,33 @@ class _Barcodes:
         self.holders = sparse.csr_array((np.ones(len(ids), bool), (codes, np.arange(len(ids)))))
 
 
+def bases_of(id_: str) -> str:
+    """Return a barcode without the marks of its sample, or any other id as it is."""
+    found = _BASES.search(id_)
+    return found[0] if found else id_
+
+
 def match(own: Ids, theirs: Ids, *, within: bool = False) -> np.ndarray:
-    """Return the place of each of our ids among theirs, or -1.
+    """Return the place of each of our ids among theirs, or -1, by the rule that fits most.
 
     Their ids are also sought `within` ours, if asked or if ours are the names of files.
     """
     exact = theirs.exact.get_indexer(own.exact)
-    is_complete = np.count_nonzero(exact >= 0) == min(len(own.exact), len(theirs.exact))
+    is_complete = _count(exact) == min(len(own.exact), len(theirs.exact))
     if is_complete or own.are_barcodes != theirs.are_barcodes:
         return exact
     if own.are_barcodes and 1 in (len(own.barcodes.marks), len(theirs.barcodes.marks)):
         return _match_barcodes(own.barcodes, theirs.barcodes)
-    is_spelt = np.array([isinstance(spelling, str) for spelling in own.loose], bool)
-    places = np.where((exact < 0) & is_spelt, theirs.loose.get_indexer(own.loose), exact)
-    return _match_within(places, own, theirs) if within or own.are_files else places
+    loose = _filled(exact, own.loose, theirs)
+    if within or own.are_files:
+        return _match_within(loose, own, theirs)
+    # Only one side may lose its suffix. If both have one, it tells samples apart.
+    without_ours = theirs.exact.get_indexer(own.unsuffixed)
+    return max(loose, without_ours, theirs.unsuffixed.get_indexer(own.exact), key=_count)
+
+
+def _count(places: np.ndarray) -> int:
+    return int(np.count_nonzero(places >= 0))
 
 
 def _loosely(ids: pd.Index) -> pd.Index:
@@ -80,6 +101,12 @@ def _loosely(ids: pd.Index) -> pd.Index:
     text = pc.replace_substring_regex(text, "[[:punct:] ]+", ".")
     text = pc.replace_substring_regex(text, r"(^|\.)([a-z]{1,2})0(\d)$", r"\1\2\3")
     return pd.Index(text.to_numpy(zero_copy_only=False), dtype=object)
+
+
+def _filled(places: np.ndarray, spellings: pd.Index, theirs: Ids) -> np.ndarray:
+    """Match by their loose spellings the ids that have no place yet."""
+    is_spelt = np.array([isinstance(spelling, str) for spelling in spellings], bool)
+    return np.where((places < 0) & is_spelt, theirs.loose.get_indexer(spellings), places)
 
 
 def _match_within(places: np.ndarray, own: Ids, theirs: Ids) -> np.ndarray:

@@ -30,6 +30,13 @@ class _Column:
         self.name, self.values = str(values.name or ""), values
         self._matches: dict[_Column, np.ndarray] = {}
 
+    @classmethod
+    def of_index(cls, ids: pd.Index) -> "_Column":
+        """Ids that are distinct serve as their own categories, which spares hashing them again."""
+        if ids.is_unique and not ids.hasnans:
+            return cls(pd.Series(pd.Categorical.from_codes(np.arange(len(ids)), ids), name=""))
+        return cls(pd.Series(ids, name=""))
+
     def codes_in(self, other: "_Column") -> np.ndarray:
         """Return the other column's code for each of this one's labels, or -1."""
         if other not in self._matches:
@@ -73,7 +80,8 @@ class _Groups:
         rows = np.flatnonzero(combined >= 0)
         keys, numbers = np.unique(combined[rows], return_inverse=True)
         self.has_repeats = len(keys) < len(rows)
-        self._keys = pd.Index(keys)
+        is_every_code = len(keys) and keys[-1] == len(keys) - 1
+        self._keys = pd.RangeIndex(len(keys)) if is_every_code else pd.Index(keys)
         # Row i marks the members of the i-th group.
         shape = (len(keys), len(combined))
         self.members = sparse.csr_array((np.ones(len(rows), bool), (numbers, rows)), shape)
@@ -205,7 +213,7 @@ class LabelTable:
 
     def join(self, obs: pd.DataFrame, source: str) -> Joined:
         """Add the table's columns to `obs`, in place of any that have the same names."""
-        index = _Column(pd.Series(obs.index, name=""))
+        index = _Column.of_index(obs.index)
         try:
             keys = self._named_keys(obs, index) or self._find_keys(obs, index)
             codes = [own.rows_in(theirs) for own, theirs in keys]
@@ -217,9 +225,9 @@ class LabelTable:
             unique_ids(source, obs.index, "the ids to label")
         groups = self._grouped(keys)
         numbers = groups.numbers(codes)
-        found = np.sort(pd.unique(numbers[numbers >= 0]))
-        own_codes = [own.labels.codes for own, _ in keys]
-        n_own = len(obs) if by_id else len(pd.MultiIndex.from_arrays(own_codes).unique())
+        found = np.sort(numbers[numbers >= 0])  # np.unique hashes, which is slow for millions.
+        found = found[np.diff(found, prepend=-1) > 0]
+        n_own = len(obs) if by_id else _distinct_rows(keys)
         if len(found) < max(1, LEAST_OVERLAP * min(n_own, len(groups.firsts))):
             own, theirs = keys[0]
             raise InputError(
@@ -388,6 +396,10 @@ def _places(keys: list[_Key]) -> list[_Key]:
         if is_named(own.name, *_PLACES)
         or likeness(without_metadata(own.name)) in ("row", "col", "column")
     ]
+
+
+def _distinct_rows(keys: Sequence[_Key]) -> int:
+    return len(pd.MultiIndex.from_arrays([own.labels.codes for own, _ in keys]).unique())
 
 
 def _spelled(columns: list[_Column], rows: np.ndarray) -> str:
