@@ -354,14 +354,9 @@ def without_rows(table: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
 
 
 def _trimmed(text: pa.Array) -> pa.Array:
-<<<<<<< HEAD
     # Columns of plain numbers are most of a table, and looking at their bytes is far quicker.
     characters = np.frombuffer(text.buffers()[2] or b"", np.int8)
     if characters.min(initial=127) > ord(" ") and pc.min(pc.binary_length(text)).as_py():
-=======
-    """Trimming copies, so it is skipped for text that is all visible ASCII, such as numbers."""
-    if np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) > ord(" "):
->>>>>>> parent of 0c01f19 (Drop the suffix rule for ids that are no barcodes, and small speed-ups)
         return text
     text = pc.utf8_trim_whitespace(text)
     return pc.if_else(pc.equal(text, ""), None, text)
