@@ -14,7 +14,6 @@ from signrate.scoring import guards
 from signrate.scoring.confirmations import claims_of_others, tally
 from signrate.scoring.counts import Counts, LoadedTile
 from signrate.scoring.scorer import Scorer, Tile
-from signrate.scoring.survey import Survey
 from signrate.settings import STRONG
 from signrate.store.scores import Assay, Scores
 
@@ -35,13 +34,11 @@ class CountScorer(Scorer):
     def check_counts(self, *, split_by_values: bool) -> None:
         """Scan the matrix, and set `counts`, `genes` and the final `design`."""
         usable = self.design.usable
-        found = Survey._make(self.survey[name] for name in Survey._fields) if self.survey else None
-        counts = Counts.check(self.screen, usable, self.settings, self.threads, found)
+        counts = Counts.check(self.screen, usable, self.settings, self.threads, self.survey)
         keys = counts.found.keys[counts.layout.rows.index] if split_by_values else None
         self.design = self.design.measured(counts.layout, keys)
         guards.check_cells(self.design, counts.found)
         self.counts, self.genes = replace(counts, layout=self.layout), counts.genes
-        self.survey |= {name: np.asarray(value) for name, value in counts.found._asdict().items()}
         self.notes += counts.notes
 
     def cell_assay(self, facts: dict[str, Any], **fields: Any) -> Assay:

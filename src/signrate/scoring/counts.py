@@ -7,6 +7,7 @@ import pandas as pd
 
 from signrate.design.genes import choose_genes, needs_detections
 from signrate.design.layout import Layout
+from signrate.errors import InputError, listing
 from signrate.io.matrix import is_whole
 from signrate.io.screen import Screen
 from signrate.kernels import in_threads
@@ -52,23 +53,28 @@ class Counts:
         layout: Layout,
         settings: Settings,
         threads: int | None,
-        found: Survey | None = None,
+        remembered: dict[str, np.ndarray],
     ) -> "Counts":
-        """Scan the matrix, unless that was `found` already. Skip the cells that have no counts."""
+        """Scan the matrix, unless its survey is `remembered`. Skip cells that have no counts."""
         genes, held = settings.genes, None
         among = np.arange(len(screen.obs)) if genes.among == "all" else layout.rows.index.to_numpy()
-        if found is None:
-            held = hold_runs(screen.matrix, threads)
+        is_high_moi = settings.moi == "high"
+        if not remembered:
+            held = None if is_high_moi else hold_runs(screen.matrix, threads)
             found = survey(screen, held, among if needs_detections(genes) else None, threads)
+            remembered |= {name: np.asarray(value) for name, value in found._asdict().items()}
+        found = Survey._make(remembered[name] for name in Survey._fields)
+        if is_high_moi and not found.counts:
+            layers = f" ({listing(screen.count_layers)})" if screen.count_layers else ""
+            raise InputError(
+                f"`moi: high` needs whole counts, but {screen.name} holds other values. Set "
+                f"`layer` to the counts{layers}."
+            )
         sizes = library_sizes(screen, found, settings.normalize)
         layout = layout.without(sizes[layout.rows.index] == 0, "no counts")
+        symbols = bool(settings.guide) or is_high_moi
         chosen, notes = choose_genes(
-            screen.var,
-            screen.name,
-            genes,
-            found.detections,
-            len(among),
-            symbols=bool(settings.guide),
+            screen.var, screen.name, genes, found.detections, len(among), symbols=symbols
         )
         return cls(screen, layout, chosen, sizes, found, held, notes)
 

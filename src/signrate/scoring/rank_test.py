@@ -83,7 +83,7 @@ def rank_test(
     screen = open_screen(data, settings, threads)
     layout = lay_out(screen.obs, screen.name, settings)
     without_single_cells(with_controls(layout))  # Labels that leave nothing fail before the scan.
-    counts = Counts.check(screen, layout, settings, threads)
+    counts = Counts.check(screen, layout, settings, threads, {})
     layout = without_single_cells(with_controls(counts.layout))
     counts = replace(counts, layout=layout)
     tiles = counts.tiles(layers=0)  # The scores are held whole anyway.

@@ -17,10 +17,11 @@ def summed_wells(
 ) -> tuple[Screen, Settings]:
     """Return the wells as bulk counts; or as profiles of means, if the values are not counts."""
     # A panel is applied later, so that the wells are scaled by all their genes.
-    of_cells = settings.genes.model_copy(update={"panel": None})
+    no_panel = settings.genes.model_copy(update={"panel": None})
+    of_cells = settings.model_copy(update={"genes": no_panel})
     of_wells = settings.genes.model_copy(update={"min_cells": 0, "min_fraction": 0})
     layout = lay_out(screen.obs, screen.name, settings, screen.skipped)
-    counts = Counts.check(screen, layout, settings.model_copy(update={"genes": of_cells}), threads)
+    counts = Counts.check(screen, layout, of_cells, threads, {})
     rows, genes = counts.layout.rows.index.to_numpy(), counts.genes.to_numpy()
     if screen.measured is not None:  # A gene that some file lacks would pass for zero there.
         genes = genes[screen.measured.all(axis=1).to_numpy()[genes]]
