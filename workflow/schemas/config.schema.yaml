@@ -687,7 +687,7 @@ $defs:
         title: Interval
       entropy: {default: false, description: Add the conditional entropy of signs to the curve., title: Entropy,
         type: boolean}
-      planning: {default: false, description: 'Foretell the hits of a screen with more or fewer cells,
+      planning: {default: false, description: 'Predict the hits of a screen with more or fewer cells,
           controls, replicates or reads.', title: Planning, type: boolean}
       seed: {default: 0, description: Fixes the random draws of `planning`., ge: 0, lt: 4294967296, title: Seed,
         type: integer}

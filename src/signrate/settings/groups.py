@@ -197,7 +197,7 @@ class ConclusionSettings(Model):
     entropy: bool = False
     """Add the conditional entropy of signs to the curve."""
     planning: bool = False
-    """Foretell the hits of a screen with more or fewer cells, controls, replicates or reads."""
+    """Predict the hits of a screen with more or fewer cells, controls, replicates or reads."""
     seed: Seed = 0
     """Fixes the random draws of `planning`."""
 
