@@ -54,7 +54,8 @@ def test_rohban_agrees_poorly_and_lacks_wells(results):
     row = table(results / "rohban2017/curve.tsv").set_index("threshold").loc[3.29]
     assert (row["discoveries"], row["discoveries"] - row["missing"]) == (11_382, 10_281)
     assert (round(row["rsp"], 3), round(row["rsp_measured"], 3)) == (0.513, 0.568)
-    assert "most of those calls are noise" in (results / "rohban2017/summary.txt").read_text()
+    verdict = " ".join((results / "rohban2017/summary.txt").read_text().split())
+    assert "most of those calls are noise" in verdict
 
 
 def test_zhao_has_a_score_for_each_patient(results):
